@@ -1,0 +1,34 @@
+/* Extra entry points for opscope's own adapters and Python package. Not a frozen interface. */
+#ifndef OPSCOPE_ADAPTER_H
+#define OPSCOPE_ADAPTER_H
+
+#include "opscope.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum {
+    OPSCOPE_WANTS_ANYTHING = 1 << 0,  /* a capture is recording */
+    OPSCOPE_WANTS_OPERATORS = 1 << 1, /* ... with profile_symbolic or profile_imperative */
+    OPSCOPE_WANTS_SHAPES = 1 << 2     /* ... with record_shapes */
+};
+
+/* What the captures want at this moment. One load. */
+OPSCOPE_API unsigned opscope_adapter_wants(void);
+
+/* Calls `changed` now, and whenever opscope_adapter_wants() changes, so that an adapter can take
+ * its hook out while nothing is recorded. Calls are serialised, come on any thread, and must not
+ * change settings or state. There is room for 16 watchers, which are never removed. */
+OPSCOPE_API int opscope_adapter_watch(void (*changed)(unsigned wants));
+
+/* Stops the program's capture and closes its file for good: the next start is a new recording. */
+OPSCOPE_API int opscope_adapter_close(void);
+
+/* Does now what a normal exit does, for a process that will leave through _exit(). */
+OPSCOPE_API void opscope_adapter_exit(void);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,67 @@
+#include "base/error.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+enum { STDERR_PATIENCE_MS = 100 };
+
+bool error_set(struct error *error, const char *format, ...)
+{
+    if (!error)
+        return false;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error->text, sizeof error->text, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+bool error_set_errno(struct error *error, int cause, const char *format, ...)
+{
+    char what[sizeof error->text - 128]; /* a long path must not push the cause out */
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(what, sizeof what, format, arguments);
+    va_end(arguments);
+    errno = cause;
+    return error_set(error, "%s: %m", what);
+}
+
+bool error_no_memory(struct error *error)
+{
+    return error_set(error, "out of memory");
+}
+
+void warn(const char *format, ...)
+{
+    char text[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    warn_plain(text);
+}
+
+void warn_plain(const char *text)
+{
+    int saved_errno = errno;
+    struct pollfd target = {.fd = STDERR_FILENO, .events = POLLOUT};
+    if (poll(&target, 1, STDERR_PATIENCE_MS) == 1 && target.revents == POLLOUT) {
+        struct iovec parts[] = {{"opscope: ", 9}, {(char *)text, strlen(text)}, {"\n", 1}};
+        sigset_t fatal, before;
+        sigemptyset(&fatal);
+        sigaddset(&fatal, SIGPIPE);
+        sigaddset(&fatal, SIGXFSZ);
+        pthread_sigmask(SIG_BLOCK, &fatal, &before);
+        if (writev(STDERR_FILENO, parts, COUNT_OF(parts)) < 0 && (errno == EPIPE || errno == EFBIG))
+            sigtimedwait(&fatal, NULL, &(struct timespec){0});
+        pthread_sigmask(SIG_SETMASK, &before, NULL);
+    }
+    errno = saved_errno;
+}

@@ -1,0 +1,25 @@
+/* A failure's message, on its way to whoever shows it: the thing, the cause and the remedy. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/compiler.h"
+
+struct error {
+    char text[1024];
+};
+
+/* Both return false, so that a caller can `return error_set(...)`. `error` may be NULL. */
+bool error_set(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Appends ": " and the description of `cause`, an errno value. */
+bool error_set_errno(struct error *error, int cause, const char *format, ...) PRINTF_LIKE(3, 4);
+
+bool error_no_memory(struct error *error);
+
+/* Writes "opscope: ..." to stderr, without stdio's locks. Gives up if stderr is blocked, and
+ * never raises SIGPIPE. */
+void warn(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* The same for a fixed text. Safe in a signal handler. */
+void warn_plain(const char *text);

@@ -1,0 +1,75 @@
+/* The event model: what every source produces and every sink consumes.
+ *
+ * Times are nanoseconds since the Unix epoch, or since a foreign file's own origin, and are never
+ * negative. Begins and ends are in time order within a track; nothing else is ordered. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "event/args.h"
+
+/* Readers refuse later times (the year 2116), so that sums of two cannot overflow. */
+#define EVENT_TIME_LIMIT_NS ((int64_t)1 << 62)
+
+/* Categories and names that carry a meaning. Those that MXNet has are spelled as it does. */
+#define CATEGORY_OPERATOR "operator"
+#define CATEGORY_CUSTOM_OPERATOR "Custom Operator"
+#define CATEGORY_API "MXNET_C_API"
+#define CATEGORY_MEMORY "Device Storage"
+#define CATEGORY_EVENT "event"
+#define CATEGORY_FRAME_SUFFIX ",frame"
+#define CATEGORY_MARKER_SUFFIX ",instant_marker"
+#define CATEGORY_UNFINISHED "unfinished"
+#define CATEGORY_PROFILER "opscope"
+#define NAME_FOLDED "(other)"
+#define NAME_GAP "gap"
+
+enum event_kind {
+    EVENT_BEGIN,     /* a span began. Most sinks wait for its EVENT_SPAN */
+    EVENT_SPAN,      /* a span ended: the whole of it */
+    EVENT_ABANDON,   /* a span was given up, as too many were open. A gap counts it */
+    EVENT_COUNTER,   /* one sample */
+    EVENT_INSTANT,   /* a marker */
+    EVENT_GAP,       /* events were dropped */
+    EVENT_TRACK,     /* the track has a new name */
+    EVENT_TRACK_END, /* the track's last event */
+};
+
+enum span_flag {
+    /* It ended on another thread, or outlived a span that began before it. It cannot nest on its
+     * track, so it belongs on a lane, and has no part in any other span's self time. */
+    SPAN_DETACHED = 1 << 0,
+    SPAN_LATEST = 1 << 1, /* no span that began after it on this track is open */
+};
+
+enum instant_scope { SCOPE_GLOBAL, SCOPE_PROCESS, SCOPE_THREAD, SCOPE_TASK, SCOPE_MARKER, SCOPES };
+
+struct number {
+    bool is_double; /* if so, finite */
+    union {
+        int64_t integer;
+        double real;
+    };
+};
+
+struct event {
+    uint8_t kind;
+    uint8_t flags;
+    uint32_t name;   /* in the stream's name table. Gaps and track events have none */
+    int64_t time_ns; /* for a span or a gap, its end */
+    union {
+        struct {
+            uint64_t id; /* how many spans began before it on its track */
+            int64_t start_ns;
+            int64_t self_ns;
+            struct args *args; /* may be NULL */
+        } span;                /* BEGIN and ABANDON set only `id` */
+        struct number counter;
+        enum instant_scope scope;
+        struct {
+            int64_t start_ns;
+            uint64_t dropped;
+        } gap;
+    };
+};

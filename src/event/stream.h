@@ -1,0 +1,185 @@
+/* One process image's events on their way to a sink. The stream pairs begins with ends, works out
+ * self time and which spans nest, and passes the result on in batches. The recorder and every
+ * reader go through it, which is why their tables and timelines agree. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/compiler.h"
+#include "event/event.h"
+#include "event/name_table.h"
+#include "event/sink.h"
+
+enum {
+    STREAM_BATCH = 256,
+    STREAM_MAX_OPEN = 1 << 18, /* beyond this the oldest are abandoned, so a leak is bounded */
+};
+
+struct process {
+    int64_t pid;
+    char host[256]; /* both are valid UTF-8 */
+    char name[256];
+};
+
+enum open_state { OPEN_NESTED, OPEN_DETACHED, OPEN_ENDED };
+
+struct open_span {
+    uint64_t key; /* the source's own number for it */
+    uint64_t id;
+    int64_t start_ns;
+    int64_t covered_ns; /* the track's, when it began */
+    struct args *args;
+    uint32_t name;
+    enum open_state state;
+};
+
+/* A thread, or anything else whose spans are ordered. */
+struct track {
+    uint64_t uid; /* unique in this process */
+    size_t slot; /* its place in stream->tracks, reused once it ends: an index for a sink's state */
+    uint64_t id; /* unique in its stream */
+    int64_t tid;
+    char *name; /* valid UTF-8, or NULL */
+
+    /* Oldest first. One that ends out of turn stays as OPEN_ENDED, but is never the last. */
+    struct open_span *open;
+    size_t open_count;
+    size_t open_capacity;
+    size_t ended_count;
+    uint64_t next_span_id;
+
+    /* The time under finished nested spans, each moment counted once. What it gains while a span
+     * is open is that span's children, however many spans between them were detached. */
+    int64_t covered_ns;
+};
+
+struct stream {
+    struct sink *sink;
+    const struct name_table *names;
+    struct process process;
+
+    /* The interval recorded, which the source keeps around all its events. Empty while from_ns >
+     * to_ns. */
+    int64_t from_ns;
+    int64_t to_ns;
+    uint64_t folded_names; /* how often a name past the cap became NAME_FOLDED */
+    bool damaged;          /* events are missing, and their number is unknown */
+    bool out_of_memory;
+
+    struct track **tracks; /* NULL where a track has ended */
+    size_t track_count;
+    size_t track_capacity;
+    size_t first_free_slot;
+    struct track *process_track; /* for what belongs to no thread */
+    size_t open_count;
+
+    struct track *batch_track;
+    size_t batch_count;
+    bool batch_has_args;
+    struct event batch[STREAM_BATCH];
+};
+
+/* NULL if there is no memory. The sink and the names must outlive the stream. */
+struct stream *stream_create(struct sink *sink, const struct name_table *names);
+void stream_destroy(struct stream *stream);
+
+void stream_set_process(struct stream *stream, int64_t pid, struct text host, struct text name);
+
+/* Widens the interval to include a moment. */
+void stream_cover(struct stream *stream, int64_t time_ns);
+
+/* Passes on the events that are waiting. */
+void stream_flush(struct stream *stream);
+
+/* Flushes, and tells the sink that the stream is over. */
+void stream_finish(struct stream *stream);
+
+/* `id` is unique in the stream and not 0, which is the process track's. NULL without memory. */
+struct track *stream_add_track(struct stream *stream, uint64_t id, int64_t tid);
+void stream_name_track(struct stream *stream, struct track *track, struct text name);
+
+/* Frees a track that has no open spans. */
+void stream_end_track(struct stream *stream, struct track *track);
+
+/* Keys must rise within a track. An end or an argument for a key that is not open is ignored. */
+static inline void stream_begin(struct stream *stream, struct track *track, uint64_t key,
+                                uint32_t name, int64_t time_ns);
+static inline void stream_end(struct stream *stream, struct track *track, uint64_t key,
+                              int64_t time_ns);
+
+/* Ends a span out of its track's order, as another thread does. */
+void stream_end_detached(struct stream *stream, struct track *track, uint64_t key, int64_t time_ns);
+
+void stream_abandon(struct stream *stream, struct track *track, uint64_t key);
+void stream_set_arg(struct stream *stream, struct track *track, uint64_t key, struct arg arg);
+void stream_counter(struct stream *stream, struct track *track, uint32_t name, int64_t time_ns,
+                    struct number value);
+void stream_instant(struct stream *stream, struct track *track, uint32_t name, int64_t time_ns,
+                    enum instant_scope scope);
+void stream_gap(struct stream *stream, int64_t start_ns, int64_t end_ns, uint64_t dropped);
+
+/* For a source that resumes in mid-stream. Neither tells the sink. Restoring takes the span's
+ * arguments, even when it fails for a key out of order or for want of room. */
+void stream_forget_open_spans(struct stream *stream);
+bool stream_restore_open_span(struct stream *stream, struct track *track, struct open_span span);
+
+/* The paths that nearly every span takes. */
+
+bool stream_prepare_begin(struct stream *stream, struct track *track, int64_t time_ns);
+void stream_end_slow(struct stream *stream, struct track *track, uint64_t key, int64_t time_ns);
+
+static inline bool stream_batch_has_room(const struct stream *stream, const struct track *track)
+{
+    return stream->batch_track == track && stream->batch_count < STREAM_BATCH;
+}
+
+static ALWAYS_INLINE void stream_begin(struct stream *stream, struct track *track, uint64_t key,
+                                       uint32_t name, int64_t time_ns)
+{
+    if (UNLIKELY(!stream_batch_has_room(stream, track) ||
+                 track->open_count == track->open_capacity ||
+                 stream->open_count >= STREAM_MAX_OPEN) &&
+        !stream_prepare_begin(stream, track, time_ns))
+        return;
+    uint64_t id = track->next_span_id++;
+    stream->open_count++;
+    track->open[track->open_count++] =
+        (struct open_span){key, id, time_ns, track->covered_ns, NULL, name, OPEN_NESTED};
+    struct event *event = &stream->batch[stream->batch_count++];
+    event->kind = EVENT_BEGIN;
+    event->name = name;
+    event->time_ns = time_ns;
+    event->span.id = id;
+}
+
+/* Fills in the event for a nested span, and counts its time as covered. */
+static ALWAYS_INLINE void track_close_nested(struct track *track, const struct open_span *span,
+                                             int64_t time_ns, struct event *event)
+{
+    int64_t covered_ns = span->covered_ns + (time_ns - span->start_ns);
+    event->kind = EVENT_SPAN;
+    event->flags = SPAN_LATEST;
+    event->name = span->name;
+    event->time_ns = time_ns;
+    event->span.id = span->id;
+    event->span.start_ns = span->start_ns;
+    event->span.self_ns = covered_ns - track->covered_ns;
+    event->span.args = span->args;
+    track->covered_ns = covered_ns;
+}
+
+static ALWAYS_INLINE void stream_end(struct stream *stream, struct track *track, uint64_t key,
+                                     int64_t time_ns)
+{
+    if (LIKELY(track->open_count && !track->ended_count && stream_batch_has_room(stream, track))) {
+        const struct open_span *span = &track->open[track->open_count - 1];
+        if (LIKELY(span->key == key && span->state == OPEN_NESTED && !span->args)) {
+            track_close_nested(track, span, time_ns, &stream->batch[stream->batch_count++]);
+            track->open_count--;
+            stream->open_count--;
+            return;
+        }
+    }
+    stream_end_slow(stream, track, key, time_ns);
+}

@@ -1,0 +1,11 @@
+/* Reads Chrome's JSON trace format, plain or gzipped. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "event/sink.h"
+
+/* Sends the file's processes to `sink`, a stream each. Owns `fd`; `path` is for messages.
+ * A file that was cut short gives what it has, as damaged streams, and a warning. */
+bool chrome_read(int fd, const char *path, struct sink *sink, struct error *error);

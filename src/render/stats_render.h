@@ -1,0 +1,26 @@
+/* Statistics as text. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "analysis/stats.h"
+#include "base/buffer.h"
+#include "base/error.h"
+
+struct render_options {
+    const char *format;  /* "table" (if NULL), "json", "csv", "mxnet" or "mxnet-json" */
+    const char *sort_by; /* "total" (if NULL), "self", "avg", "min", "max", "count", "p50", ... */
+    bool ascending;
+    size_t top;   /* rows in each section of the table; 0 for all */
+    size_t width; /* of the table, in columns; 0 for no limit */
+};
+
+/* Fails on an unknown format or sort key, naming the choices. */
+bool render_options_check(const struct render_options *options, struct error *error);
+
+bool stats_render(const struct stats *stats, const struct render_options *options,
+                  struct buffer *out, struct error *error);
+
+/* The width of the terminal at `fd`, else $COLUMNS, else 0. */
+size_t terminal_width(int fd);
