@@ -1,0 +1,22 @@
+/* Names on their way to a terminal. Whatever could move the cursor, change colours or reorder a
+ * line is spelled out, as \n, \x1b or \u202e. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/buffer.h"
+
+#define DISPLAY_UNLIMITED SIZE_MAX
+
+/* The columns that display_put() takes. */
+size_t display_width(const char *text);
+
+/* Appends `text`, with "..." for its middle if it is wider than `limit`. Returns the width. */
+size_t display_put(struct buffer *out, const char *text, size_t limit);
+
+/* Appends a JSON string that reads back as `text`, and is as safe to print. */
+void display_put_json(struct buffer *out, const char *text);
+
+/* Appends words of ASCII as lines of at most `limit` columns. */
+void display_put_wrapped(struct buffer *out, const char *text, size_t limit);

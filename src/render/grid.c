@@ -1,0 +1,154 @@
+#include "render/grid.h"
+
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/text.h"
+#include "render/display.h"
+
+enum {
+    GUTTER = 2,
+    READABLE_NAME_WIDTH = 24, /* columns are dropped sooner than names are cut below this */
+    LEAST_NAME_WIDTH = 8,     /* and the last ESSENTIAL_COLUMNS only to keep this */
+    ESSENTIAL_COLUMNS = 3,
+    PADDED_NAME_WIDTH = 100, /* one enormous name must not widen every line */
+};
+
+struct layout {
+    size_t widths[GRID_MAX_COLUMNS]; /* 0 for a dropped column */
+    size_t figures_width;
+    size_t name_width;
+    size_t name_limit;
+    size_t line_limit;
+};
+
+static struct grid_line *add_line(struct grid *grid, const char *name)
+{
+    char *copy = strdup(name);
+    if (!copy || !ARRAY_RESERVE(grid->lines, grid->line_capacity, grid->line_count + 1)) {
+        free(copy);
+        grid->failed = true;
+        return NULL;
+    }
+    size_t width = display_width(name);
+    grid->name_width = MAX(grid->name_width, MIN(width, PADDED_NAME_WIDTH));
+    grid->lines[grid->line_count].name = copy;
+    return &grid->lines[grid->line_count++];
+}
+
+void grid_add_heading(struct grid *grid, const char *name)
+{
+    struct grid_line *line = add_line(grid, name);
+    if (!line)
+        return;
+    line->is_heading = true;
+    for (size_t i = 0; i < grid->column_count; i++)
+        text_copy(line->cells[i].text, sizeof line->cells[i].text, text_of(grid->columns[i].title));
+}
+
+void grid_add_line(struct grid *grid, const char *name, const struct figure *cells)
+{
+    struct grid_line *line = add_line(grid, name);
+    if (line)
+        memcpy(line->cells, cells, grid->column_count * sizeof *cells);
+}
+
+void grid_free(struct grid *grid)
+{
+    for (size_t i = 0; i < grid->line_count; i++)
+        free(grid->lines[i].name);
+    free(grid->lines);
+    *grid = (struct grid){0};
+}
+
+static void drop_least_important(const struct grid *grid, struct layout *layout)
+{
+    size_t least = 0;
+    for (size_t i = 1; i < grid->column_count; i++)
+        if (layout->widths[i] && (!layout->widths[least] ||
+                                  grid->columns[i].importance < grid->columns[least].importance))
+            least = i;
+    layout->figures_width -= layout->widths[least];
+    layout->widths[least] = 0;
+}
+
+static struct layout lay_out(const struct grid *grid, size_t width)
+{
+    struct layout layout = {
+        .name_width = grid->name_width, .name_limit = width, .line_limit = width};
+    for (size_t column = 0; column < grid->column_count; column++) {
+        for (size_t i = 0; i < grid->line_count; i++) {
+            size_t needed = GUTTER + strlen(grid->lines[i].cells[column].text);
+            layout.widths[column] = MAX(layout.widths[column], needed);
+        }
+        layout.figures_width += layout.widths[column];
+    }
+    if (width == DISPLAY_UNLIMITED)
+        return layout;
+
+    for (size_t kept = grid->column_count; kept > 1; kept--) {
+        size_t wanted = kept > ESSENTIAL_COLUMNS ? READABLE_NAME_WIDTH : LEAST_NAME_WIDTH;
+        if (MIN(grid->name_width, wanted) + layout.figures_width <= width)
+            break;
+        drop_least_important(grid, &layout);
+    }
+    size_t room = width - MIN(layout.figures_width, width);
+    layout.name_width = layout.name_limit = MIN(grid->name_width, MAX(room, LEAST_NAME_WIDTH));
+    return layout;
+}
+
+static void put_line(const struct grid *grid, const struct layout *layout,
+                     const struct grid_line *line, struct buffer *out)
+{
+    struct buffer text = {0};
+    size_t name_width = display_put(&text, line->name, layout->name_limit);
+    size_t padding = layout->name_width - MIN(name_width, layout->name_width);
+    for (size_t i = 0; i < grid->column_count; i++) {
+        if (!layout->widths[i])
+            continue;
+        const char *cell = line->cells[i].text;
+        padding += layout->widths[i] - strlen(cell);
+        if (*cell) {
+            buffer_repeat(&text, ' ', padding);
+            buffer_put_text(&text, cell);
+            padding = 0;
+        }
+    }
+    /* This cuts only when a single figure leaves no room for a name. */
+    display_put(out, buffer_text(&text), layout->line_limit);
+    buffer_put_char(out, '\n');
+    out->failed |= text.failed;
+    buffer_free(&text);
+}
+
+static void put_grid(const struct grid *grid, const struct layout *layout, struct buffer *out)
+{
+    for (size_t i = 0; i < grid->line_count; i++) {
+        const struct grid_line *line = &grid->lines[i];
+        if (line->is_heading)
+            buffer_put_char(out, '\n');
+        put_line(grid, layout, line, out);
+        if (line->is_heading) {
+            size_t width = layout->name_width + layout->figures_width;
+            buffer_repeat(out, '-', MIN(width, layout->line_limit));
+            buffer_put_char(out, '\n');
+        }
+    }
+}
+
+void grids_render(const struct grid *grids, size_t count, size_t width, struct buffer *out)
+{
+    /* Each grid's first column ends at the same place. */
+    size_t edge = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct layout layout = lay_out(&grids[i], width);
+        edge = MAX(edge, layout.name_width + layout.widths[0]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct layout layout = lay_out(&grids[i], width);
+        size_t room = width - MIN(layout.figures_width, width);
+        layout.name_width = MAX(layout.name_width, MIN(edge - layout.widths[0], room));
+        put_grid(&grids[i], &layout, out);
+        out->failed |= grids[i].failed;
+    }
+}

@@ -1,0 +1,113 @@
+/* Statistics as JSON, a row to a line. Times are whole nanoseconds. */
+#include <inttypes.h>
+
+#include "render/display.h"
+#include "render/stats_view.h"
+
+static void put_integer(struct buffer *out, const char *key, int64_t value)
+{
+    buffer_printf(out, ", \"%s\": %" PRId64, key, value);
+}
+
+static void put_number(struct buffer *out, const char *key, struct number value)
+{
+    buffer_printf(out, ", \"%s\": ", key);
+    render_number(out, value);
+}
+
+static void put_string(struct buffer *out, const char *key, const char *value)
+{
+    buffer_printf(out, ", \"%s\": ", key);
+    display_put_json(out, value);
+}
+
+static void open_item(struct buffer *out, size_t *written, const struct stats_row *row)
+{
+    buffer_put_text(out, (*written)++ ? ",\n    {\"category\": " : "\n    {\"category\": ");
+    display_put_json(out, row->category);
+    put_string(out, "name", row->name);
+}
+
+static void close_list(struct buffer *out, size_t written)
+{
+    buffer_put_text(out, written ? "\n  ],\n" : "],\n");
+}
+
+static void put_spans(struct buffer *out, const struct stats_row *row)
+{
+    const struct span_stats *spans = &row->spans;
+    put_integer(out, "total_ns", spans->total_ns);
+    put_integer(out, "self_ns", spans->self_ns);
+    put_integer(out, "min_ns", spans->min_ns);
+    put_integer(out, "max_ns", spans->max_ns);
+    put_integer(out, "p50_ns", span_stats_percentile_ns(spans, 50));
+    put_integer(out, "p99_ns", span_stats_percentile_ns(spans, 99));
+    if (stats_row_is_frame(row))
+        put_number(out, "rate_hz",
+                   (struct number){.is_double = true, .real = span_stats_rate_hz(spans)});
+}
+
+static void put_counter(struct buffer *out, const struct counter_stats *counter)
+{
+    put_number(out, "min", counter->min);
+    put_number(out, "max", counter->max);
+    put_number(out, "mean", counter_stats_mean(counter));
+    put_number(out, "last", counter->last);
+}
+
+static void put_entries(const struct stats_view *view, const char *key, enum entry_kind kind,
+                        struct buffer *out)
+{
+    size_t written = 0;
+    buffer_printf(out, "  \"%s\": [", key);
+    for (size_t i = 0; i < view->entry_count; i++) {
+        const struct entry *entry = &view->entries[i];
+        if (entry->kind != kind)
+            continue;
+        open_item(out, &written, entry->row);
+        put_integer(out, "count", entry_count_of(entry));
+        if (kind == ENTRY_SPANS)
+            put_spans(out, entry->row);
+        else if (kind == ENTRY_COUNTER)
+            put_counter(out, entry->row->counter);
+        buffer_put_char(out, '}');
+    }
+    close_list(out, written);
+}
+
+static void put_unfinished(const struct stats_view *view, struct buffer *out)
+{
+    size_t written = 0;
+    buffer_put_text(out, "  \"unfinished\": [");
+    for (size_t i = 0; i < view->thread_count; i++) {
+        const struct unfinished_thread *thread = view->threads[i];
+        for (size_t j = 0; j < thread->span_count; j++) {
+            open_item(out, &written, thread->spans[j].row);
+            put_string(out, "host", thread->host);
+            put_integer(out, "pid", thread->pid);
+            put_integer(out, "tid", thread->tid);
+            put_string(out, "process_name", thread->process_name);
+            put_string(out, "thread_name", thread->thread_name);
+            put_integer(out, "start_ns", thread->spans[j].start_ns);
+            put_integer(out, "open_ns", thread->spans[j].open_ns);
+            buffer_put_char(out, '}');
+        }
+    }
+    close_list(out, written);
+}
+
+void render_stats_json(struct stats_view *view, struct buffer *out)
+{
+    const struct stats *stats = view->stats;
+    buffer_put_text(out, "{\n");
+    put_entries(view, "spans", ENTRY_SPANS, out);
+    put_entries(view, "counters", ENTRY_COUNTER, out);
+    put_entries(view, "markers", ENTRY_MARKERS, out);
+    put_unfinished(view, out);
+    buffer_printf(out, "  \"from_ns\": %" PRId64 ",\n", MIN(stats->from_ns, stats->to_ns));
+    buffer_printf(out, "  \"to_ns\": %" PRId64 ",\n", stats->to_ns);
+    buffer_printf(out, "  \"dropped\": %" PRId64 ",\n", stats->dropped);
+    buffer_printf(out, "  \"gaps\": %" PRId64 ",\n", stats->gap_count);
+    buffer_printf(out, "  \"folded_names\": %" PRId64 ",\n", stats->folded_names);
+    buffer_printf(out, "  \"complete\": %s\n}\n", stats_complete(stats) ? "true" : "false");
+}

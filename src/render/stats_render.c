@@ -1,0 +1,96 @@
+#include "render/stats_render.h"
+
+#include <stdlib.h>
+#include <sys/ioctl.h>
+
+#include "render/display.h"
+#include "render/stats_view.h"
+
+enum { NARROWEST_TABLE = 20 };
+
+static const struct format {
+    const char *name;
+    void (*render)(struct stats_view *view, struct buffer *out);
+} formats[] = {
+    {"table", render_stats_table},
+    {"json", render_stats_json},
+    {"csv", render_stats_csv},
+    {"mxnet", render_stats_mxnet},
+    {"mxnet-json", render_stats_mxnet_json},
+};
+
+static const char *const sort_keys[SORT_KEYS] = {
+    [SORT_TOTAL] = "total", [SORT_SELF] = "self", [SORT_AVG] = "avg",
+    [SORT_MIN] = "min",     [SORT_MAX] = "max",   [SORT_COUNT] = "count",
+    [SORT_P50] = "p50",     [SORT_P99] = "p99",   [SORT_NAME] = "name",
+};
+
+/* NULL picks the first. */
+static bool choose(const char *what, const char *given, const char *const *choices, size_t count,
+                   size_t *chosen, struct error *error)
+{
+    for (*chosen = 0; *chosen < count; ++*chosen)
+        if (!given || strcmp(given, choices[*chosen]) == 0)
+            return true;
+    struct buffer message = {0};
+    buffer_printf(&message, "unknown %s '", what);
+    display_put(&message, given, 60);
+    buffer_put_text(&message, "': choose ");
+    for (size_t i = 0; i < count; i++)
+        buffer_printf(&message, "%s%s", i == 0 ? "" : i + 1 < count ? ", " : " or ", choices[i]);
+    error_set(error, "%s", message.failed ? "out of memory" : buffer_text(&message));
+    buffer_free(&message);
+    return false;
+}
+
+static bool parse_options(const struct render_options *options, size_t *format, size_t *sort_key,
+                          struct error *error)
+{
+    const char *format_names[COUNT_OF(formats)];
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        format_names[i] = formats[i].name;
+    /* The table heads that column "mean", and MXNet calls it "avg". */
+    bool is_mean = options->sort_by && strcmp(options->sort_by, "mean") == 0;
+    return choose("format", options->format, format_names, COUNT_OF(formats), format, error) &&
+           choose("sort key", is_mean ? "avg" : options->sort_by, sort_keys, SORT_KEYS, sort_key,
+                  error);
+}
+
+bool render_options_check(const struct render_options *options, struct error *error)
+{
+    size_t format, sort_key;
+    return parse_options(options, &format, &sort_key, error);
+}
+
+bool stats_render(const struct stats *stats, const struct render_options *options,
+                  struct buffer *out, struct error *error)
+{
+    size_t format, sort_key;
+    if (!parse_options(options, &format, &sort_key, error))
+        return false;
+    struct stats_view view = {
+        .stats = stats,
+        .sort_key = (enum sort_key)sort_key,
+        .ascending = options->ascending,
+        .top = options->top ? options->top : SIZE_MAX,
+        .width = options->width ? MAX(options->width, NARROWEST_TABLE) : DISPLAY_UNLIMITED,
+    };
+    bool built = stats_view_build(&view);
+    if (built)
+        formats[format].render(&view, out);
+    stats_view_free(&view);
+    return (built && !out->failed) || error_no_memory(error);
+}
+
+size_t terminal_width(int fd)
+{
+    struct winsize size;
+    if (ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col)
+        return size.ws_col;
+    const char *columns = getenv("COLUMNS");
+    if (!columns)
+        return 0;
+    char *end;
+    long width = strtol(columns, &end, 10);
+    return width > 0 && !*end ? (size_t)width : 0;
+}
