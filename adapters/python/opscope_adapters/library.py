@@ -1,0 +1,30 @@
+"""libopscope through ctypes. A process must have one recorder, so a loaded copy always wins."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+
+SHARE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+PREFIX = os.path.dirname(os.path.dirname(SHARE))
+SONAME = "libopscope.so"
+
+WANTS_OPERATORS = 1 << 1  # from opscope/adapter.h
+
+
+def find_loaded(soname: str = SONAME) -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL(soname, os.RTLD_NOLOAD)
+    except OSError:
+        return None
+
+
+def load() -> ctypes.CDLL:
+    return find_loaded() or ctypes.CDLL(os.path.join(PREFIX, "lib", SONAME))
+
+
+def say(message: str) -> None:
+    """Write one line to the process's stderr, whatever the program has made of sys.stderr."""
+    with contextlib.suppress(OSError):
+        os.write(2, f"opscope: {message}\n".encode(errors="replace"))

@@ -1,0 +1,132 @@
+"""`with opscope.profile(...)`: one recording, with its own file and statistics."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from typing import Any
+
+from opscope import _capture, _native
+
+# By process id, so that a child forked inside a block may open one of its own.
+_open_blocks: dict[int, object] = {}
+
+# `profile_all` switches the others on, so they are saved with it, and restored after it.
+_SWITCHES = (
+    b"profile_all",
+    b"profile_symbolic",
+    b"profile_imperative",
+    b"profile_memory",
+    b"profile_api",
+)
+
+
+class _Outside:
+    """The program's capture as a block found it."""
+
+    def __init__(self, keys: list[bytes]) -> None:
+        self.state = _native.state()
+        self.filename = _native.get(b"filename")
+        switches = _SWITCHES if b"profile_all" in keys else ()
+        self.settings = {key: _native.get(key) for key in (*switches, *keys)}
+
+    def has_same_file(self) -> bool:
+        return os.path.abspath(_native.get(b"filename")) == os.path.abspath(self.filename)
+
+    def restore(self) -> None:
+        for key, value in self.settings.items():
+            if _native.get(key) != value:
+                _native.set(key, value)
+        if self.state != "stopped":
+            _capture.start()
+        if self.state == "paused":
+            _native.pause()
+
+
+class profile:
+    """Record a `with` block into `filename`, under any other settings given as keywords.
+
+    With no `filename` the setting of that name is used; "/dev/null" keeps statistics only.
+    The earlier settings and state come back afterwards. Blocks do not nest.
+    """
+
+    def __init__(
+        self,
+        filename: str | bytes | os.PathLike[str] | os.PathLike[bytes] | None = None,
+        **settings: object,
+    ) -> None:
+        # The file's name is changed last, so that a bad value fails before it has any effect.
+        if filename is not None:
+            settings["filename"] = os.fspath(filename)
+        self._settings = [_capture.encode_setting(*setting) for setting in settings.items()]
+        self._outside: _Outside | None = None
+        self._snapshot: _native._Stats | None = None
+
+    def __enter__(self) -> profile:
+        claim = object()
+        if _open_blocks.setdefault(os.getpid(), claim) is not claim:
+            raise _native.Error(
+                "opscope.profile() does not nest, and another block is open; "
+                "use opscope.span() to mark a part of it"
+            )
+        try:
+            self._outside = self._take_over()
+        except BaseException:
+            del _open_blocks[os.getpid()]
+            raise
+        return self
+
+    def _take_over(self) -> _Outside:
+        outside = _Outside([key for key, _ in self._settings])
+        try:
+            _native.stop()
+            for setting in self._settings:
+                _native.set(*setting)
+            if outside.state == "stopped" and outside.has_same_file():
+                _native.close()  # or starting would append to an earlier recording
+            _native.stats_take(True)
+            _capture.start()
+        except BaseException:
+            _native.stop()
+            outside.restore()
+            raise
+        return outside
+
+    def __exit__(self, *exception: object) -> None:
+        outside = self._outside
+        if outside is None:
+            raise _native.Error("this profile block is not open")
+        # Every step runs even if one before it fails, as on a full disk.
+        with contextlib.ExitStack() as steps:
+            steps.callback(_open_blocks.pop, os.getpid(), None)
+            steps.callback(outside.restore)
+            # A recording that the block only borrowed goes on in the same file.
+            if outside.state == "stopped" or not outside.has_same_file():
+                steps.callback(_native.close)
+            steps.callback(self._keep_statistics)
+            _native.stop()
+
+    def _keep_statistics(self) -> None:
+        self._outside = None
+        self._snapshot = _native.stats_take(True)
+
+    def _statistics(self) -> _native._Stats:
+        if self._outside is not None:
+            return _native.stats_take(False)
+        if self._snapshot is None:
+            raise _native.Error("nothing was recorded yet: use `with opscope.profile() as p:`")
+        return self._snapshot
+
+    def table(self, sort_by: str = "total", ascending: bool = False, format: str = "table") -> str:
+        """Return the block's statistics as text; inside the block, those so far.
+
+        `sort_by` is "total", "self", "avg", "min", "max", "count", "p50", "p99" or "name".
+        `format` is "table", "json", "csv", "mxnet" or "mxnet-json".
+        """
+        return _native.stats_render(self._statistics(), format, sort_by, ascending)
+
+    def stats(self, sort_by: str = "total", ascending: bool = False) -> dict[str, Any]:
+        """Return what `opscope stats --format json` prints, as a dict."""
+        statistics: dict[str, Any] = json.loads(self.table(sort_by, ascending, "json"))
+        return statistics
