@@ -8,6 +8,7 @@ to an environment without profiler settings), `check=False`, `input=`, `cwd=`, `
 import importlib.util
 import itertools
 import os
+import re
 import sys
 import textwrap
 from pathlib import Path
@@ -119,6 +120,13 @@ def python(run, python_script):
     return run_python
 
 
+def sanitizer_flags(prefix):
+    """A program needs the sanitizers that the library was built with."""
+    cache = prefix / "CMakeCache.txt"
+    found = cache.exists() and re.search(r"^OPSCOPE_SANITIZE:\w+=(.+)", cache.read_text(), re.M)
+    return [f"-fsanitize={found[1]}", "-fno-sanitize-recover=all"] if found else []
+
+
 @pytest.fixture(scope="session")
 def c_program(prefix, tmp_path_factory):
     """c_program(path_or_source, flags=()) returns the path of an executable, built only once.
@@ -149,6 +157,7 @@ def c_program(prefix, tmp_path_factory):
         command += ["-pthread", f"-I{prefix}/include", *flags, "-lm"]
         if link:
             command += [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lopscope"]
+            command += sanitizer_flags(prefix)
         processes.run(command, cwd=place)
         built[key] = executable
         return executable
