@@ -10,7 +10,7 @@ struct reader {
     struct json *json;
     bool found_events;
     struct chrome_trace trace;
-    struct chrome_event event;
+    struct parsed_event event;
 };
 
 static void read_events(struct reader *reader)
@@ -19,7 +19,7 @@ static void read_events(struct reader *reader)
     enum json_token token;
     reader->found_events = true;
     while ((token = json_next(reader->json, &text)) == JSON_OBJECT)
-        if (chrome_event_read(&reader->event, reader->json) &&
+        if (parsed_event_read(&reader->event, reader->json) &&
             !chrome_trace_add(&reader->trace, &reader->event))
             json_fail(reader->json, "out of memory");
     if (token != JSON_CLOSE)

@@ -84,14 +84,14 @@ static struct thread_record *thread_of(struct process_record *process, int64_t t
 
 /* ---- Metadata ---- */
 
-static struct text arg_text(const struct chrome_event *event, const struct chrome_arg *arg)
+static struct text arg_text(const struct parsed_event *event, const struct parsed_arg *arg)
 {
-    return arg ? chrome_event_text(event, arg->value) : text_of("");
+    return arg ? parsed_event_text(event, arg->value) : text_of("");
 }
 
-static struct text string_arg(const struct chrome_event *event, const char *key)
+static struct text string_arg(const struct parsed_event *event, const char *key)
 {
-    return arg_text(event, chrome_event_arg(event, key, JSON_STRING));
+    return arg_text(event, parsed_event_arg(event, key, JSON_STRING));
 }
 
 static bool replace_string(char **string, struct text text)
@@ -111,7 +111,7 @@ static bool is_next_image(const struct process_record *process, struct text host
            (process->host && host.size && !text_is(host, process->host));
 }
 
-static bool name_process(struct chrome_trace *trace, const struct chrome_event *event)
+static bool name_process(struct chrome_trace *trace, const struct parsed_event *event)
 {
     struct text host = string_arg(event, "host");
     struct process_record *process = process_of(trace, event->pid);
@@ -121,9 +121,9 @@ static bool name_process(struct chrome_trace *trace, const struct chrome_event *
            replace_string(&process->host, host);
 }
 
-static bool add_metadata(struct chrome_trace *trace, const struct chrome_event *event)
+static bool add_metadata(struct chrome_trace *trace, const struct parsed_event *event)
 {
-    struct text what = chrome_event_text(event, event->name);
+    struct text what = parsed_event_text(event, event->name);
     if (text_is(what, "process_name"))
         return name_process(trace, event);
     if (!text_is(what, "thread_name"))
@@ -135,15 +135,15 @@ static bool add_metadata(struct chrome_trace *trace, const struct chrome_event *
 
 /* ---- Spans ---- */
 
-static struct name_key name_key_of(const struct chrome_event *event)
+static struct name_key name_key_of(const struct parsed_event *event)
 {
-    return (struct name_key){.category = chrome_event_text(event, event->category),
-                             .name = chrome_event_text(event, event->name),
+    return (struct name_key){.category = parsed_event_text(event, event->category),
+                             .name = parsed_event_text(event, event->name),
                              .device = text_of("")};
 }
 
 /* False for a number beyond a double's range. */
-static bool convert_arg(const struct chrome_event *event, const struct chrome_arg *from,
+static bool convert_arg(const struct parsed_event *event, const struct parsed_arg *from,
                         struct arg *arg)
 {
     struct number number;
@@ -162,25 +162,27 @@ static bool convert_arg(const struct chrome_event *event, const struct chrome_ar
 
 /* Arguments that say what the span is, and so are not among its own. Each may be NULL. */
 struct marks {
-    const struct chrome_arg *unfinished;
-    const struct chrome_arg *category;
-    const struct chrome_arg *device;
-    const struct chrome_arg *mode;
+    const struct parsed_arg *unfinished;
+    const struct parsed_arg *category;
+    const struct parsed_arg *tid; /* of the thread that began it, if it is shown on a lane */
+    const struct parsed_arg *device;
+    const struct parsed_arg *mode;
 };
 
-static struct marks take_marks(const struct chrome_event *event, struct name_key *key)
+static struct marks take_marks(const struct parsed_event *event, struct name_key *key)
 {
     struct marks marks = {0};
     if (event->phase == 'X' && text_is(key->category, CATEGORY_UNFINISHED))
-        marks.unfinished = chrome_event_arg(event, "unfinished", JSON_TRUE);
+        marks.unfinished = parsed_event_arg(event, "unfinished", JSON_TRUE);
     if (marks.unfinished) {
-        marks.category = chrome_event_arg(event, "category", JSON_STRING);
+        marks.category = parsed_event_arg(event, "category", JSON_STRING);
+        marks.tid = parsed_event_arg(event, "tid", JSON_NUMBER);
         key->category = arg_text(event, marks.category);
     }
     if (event->arg_count && text_is(key->category, CATEGORY_OPERATOR)) {
-        marks.device = chrome_event_arg(event, "device", JSON_STRING);
+        marks.device = parsed_event_arg(event, "device", JSON_STRING);
         key->device = arg_text(event, marks.device);
-        marks.mode = chrome_event_arg(event, "mode", JSON_STRING);
+        marks.mode = parsed_event_arg(event, "mode", JSON_STRING);
         key->symbolic = text_is(arg_text(event, marks.mode), "symbolic");
         if (!key->symbolic && !text_is(arg_text(event, marks.mode), "imperative"))
             marks.mode = NULL;
@@ -188,16 +190,16 @@ static struct marks take_marks(const struct chrome_event *event, struct name_key
     return marks;
 }
 
-static bool store_args(struct chrome_trace *trace, const struct chrome_event *event,
+static bool store_args(struct chrome_trace *trace, const struct parsed_event *event,
                        const struct marks *marks, struct span_record *span)
 {
-    for (const struct chrome_arg *from = event->args; from < event->args + event->arg_count;
+    for (const struct parsed_arg *from = event->args; from < event->args + event->arg_count;
          from++) {
         struct arg arg;
-        if (from == marks->unfinished || from == marks->category || from == marks->device ||
-            from == marks->mode || !convert_arg(event, from, &arg))
+        if (from == marks->unfinished || from == marks->category || from == marks->tid ||
+            from == marks->device || from == marks->mode || !convert_arg(event, from, &arg))
             continue;
-        struct name_key key = {text_of(""), chrome_event_text(event, from->key), text_of(""),
+        struct name_key key = {text_of(""), parsed_event_text(event, from->key), text_of(""),
                                false};
         arg.key = name_table_intern(&trace->names, key);
         if (arg.key == NO_NAME)
@@ -212,11 +214,16 @@ static bool store_args(struct chrome_trace *trace, const struct chrome_event *ev
     return !trace->args.failed;
 }
 
-static bool add_span(struct chrome_trace *trace, const struct chrome_event *event,
+static bool add_span(struct chrome_trace *trace, const struct parsed_event *event,
                      struct process_record *process, struct thread_record *thread)
 {
     struct name_key key = name_key_of(event);
     struct marks marks = take_marks(event, &key);
+    int64_t own_tid;
+    if (marks.tid && json_number_scaled(arg_text(event, marks.tid), 0, &own_tid))
+        thread = thread_of(process, own_tid);
+    if (!thread)
+        return false;
     struct span_record span = {
         .start_ns = event->ts.ns,
         .end_ns = event->ts.ns,
@@ -254,13 +261,13 @@ static bool add_point(struct process_record *process, const struct thread_record
 }
 
 /* A single series takes the event's name. Several are "name key", as Perfetto shows them. */
-static uint32_t series_name(struct chrome_trace *trace, const struct chrome_event *event,
-                            const struct chrome_arg *series)
+static uint32_t series_name(struct chrome_trace *trace, const struct parsed_event *event,
+                            const struct parsed_arg *series)
 {
     struct name_key key = name_key_of(event);
     if (event->arg_count == 1)
         return name_table_intern(&trace->names, key);
-    struct text label = chrome_event_text(event, series->key);
+    struct text label = parsed_event_text(event, series->key);
     struct buffer *name = &trace->scratch;
     buffer_append(name, key.name.data, utf8_prefix(key.name, KIB)); /* it is copied for each */
     buffer_put_char(name, ' ');
@@ -271,7 +278,7 @@ static uint32_t series_name(struct chrome_trace *trace, const struct chrome_even
     return id;
 }
 
-static bool add_counter(struct chrome_trace *trace, const struct chrome_event *event,
+static bool add_counter(struct chrome_trace *trace, const struct parsed_event *event,
                         struct process_record *process, const struct thread_record *thread)
 {
     trace->skipped_counters += !event->arg_count;
@@ -288,16 +295,16 @@ static bool add_counter(struct chrome_trace *trace, const struct chrome_event *e
     return true;
 }
 
-static bool convert_gap(const struct chrome_event *event, struct event *gap)
+static bool convert_gap(const struct parsed_event *event, struct event *gap)
 {
     struct name_key key = name_key_of(event);
-    struct text dropped_text = arg_text(event, chrome_event_arg(event, "dropped", JSON_NUMBER));
+    struct text dropped_text = arg_text(event, parsed_event_arg(event, "dropped", JSON_NUMBER));
     int64_t dropped;
     if (!text_is(key.category, CATEGORY_PROFILER) || !text_is(key.name, NAME_GAP) ||
         !json_number_scaled(dropped_text, 0, &dropped) || dropped < 0)
         return false;
-    struct chrome_time since =
-        chrome_time_of(arg_text(event, chrome_event_arg(event, "since_ts", JSON_NUMBER)));
+    struct parsed_time since =
+        parsed_time_of(arg_text(event, parsed_event_arg(event, "since_ts", JSON_NUMBER)));
     *gap = (struct event){.kind = EVENT_GAP, .time_ns = event->ts.ns};
     gap->gap.start_ns = since.is_valid ? MIN(since.ns, event->ts.ns) : event->ts.ns;
     gap->gap.dropped = (uint64_t)dropped;
@@ -305,7 +312,7 @@ static bool convert_gap(const struct chrome_event *event, struct event *gap)
 }
 
 /* The format has three scopes. Our writer names the other two in an argument. */
-static enum instant_scope scope_of(const struct chrome_event *event)
+static enum instant_scope scope_of(const struct parsed_event *event)
 {
     struct text named = string_arg(event, "scope");
     if (text_is(named, "task"))
@@ -315,7 +322,7 @@ static enum instant_scope scope_of(const struct chrome_event *event)
     return event->scope == 'g' ? SCOPE_GLOBAL : event->scope == 'p' ? SCOPE_PROCESS : SCOPE_THREAD;
 }
 
-static bool add_instant(struct chrome_trace *trace, const struct chrome_event *event,
+static bool add_instant(struct chrome_trace *trace, const struct parsed_event *event,
                         struct process_record *process, const struct thread_record *thread)
 {
     struct event point;
@@ -327,7 +334,7 @@ static bool add_instant(struct chrome_trace *trace, const struct chrome_event *e
     return add_point(process, thread, point);
 }
 
-bool chrome_trace_add(struct chrome_trace *trace, const struct chrome_event *event)
+bool chrome_trace_add(struct chrome_trace *trace, const struct parsed_event *event)
 {
     char phase = event->phase;
     if (event->is_empty)

@@ -9,7 +9,7 @@
 #include "base/hash.h"
 #include "event/name_table.h"
 #include "event/sink.h"
-#include "format/chrome/chrome_event.h"
+#include "format/chrome/parsed_event.h"
 
 /* Times in records are the file's own: the base is not yet added. */
 
@@ -89,5 +89,5 @@ void chrome_trace_init(struct chrome_trace *trace);
 void chrome_trace_free(struct chrome_trace *trace);
 
 /* Both return false if there is no memory. The replay uses up the records. */
-bool chrome_trace_add(struct chrome_trace *trace, const struct chrome_event *event);
+bool chrome_trace_add(struct chrome_trace *trace, const struct parsed_event *event);
 bool chrome_trace_replay(struct chrome_trace *trace, struct sink *sink);

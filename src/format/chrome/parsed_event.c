@@ -1,4 +1,4 @@
-#include "format/chrome/chrome_event.h"
+#include "format/chrome/parsed_event.h"
 
 #include "base/hash.h"
 #include "format/chrome/json_number.h"
@@ -33,13 +33,13 @@ static enum field field_of(struct text key)
     return FIELD_OTHER;
 }
 
-struct chrome_time chrome_time_of(struct text number)
+struct parsed_time parsed_time_of(struct text number)
 {
     int64_t ns;
     if (!json_number_scaled(number, 3, &ns) || ns <= -EVENT_TIME_LIMIT_NS ||
         ns >= EVENT_TIME_LIMIT_NS)
-        return (struct chrome_time){0};
-    return (struct chrome_time){true, ns};
+        return (struct parsed_time){0};
+    return (struct parsed_time){true, ns};
 }
 
 /* A string, or a number too large to hold, still has to tell its thread from the others. */
@@ -51,7 +51,7 @@ static int64_t id_of(enum json_token type, struct text text)
     return -1 - (int64_t)(hash_text(0, text) >> 12);
 }
 
-static struct chrome_slice keep(struct chrome_event *event, struct json *json, struct text text)
+static struct parsed_slice keep(struct parsed_event *event, struct json *json, struct text text)
 {
     size_t at = event->strings.size;
     if (at + text.size > EVENT_MAX_BYTES)
@@ -60,17 +60,17 @@ static struct chrome_slice keep(struct chrome_event *event, struct json *json, s
         buffer_append(&event->strings, text.data, text.size);
     if (event->strings.failed)
         json_fail(json, "out of memory");
-    return (struct chrome_slice){at, event->strings.size - at};
+    return (struct parsed_slice){at, event->strings.size - at};
 }
 
-static void read_args(struct chrome_event *event, struct json *json)
+static void read_args(struct parsed_event *event, struct json *json)
 {
     struct text text;
     while (json_next(json, &text) == JSON_KEY) {
-        struct chrome_arg arg = {.key = keep(event, json, text)};
+        struct parsed_arg arg = {.key = keep(event, json, text)};
         arg.type = json_next(json, &text);
         if (arg.type == JSON_OBJECT || arg.type == JSON_ARRAY || arg.type == JSON_NULL ||
-            event->arg_count == CHROME_EVENT_MAX_ARGS) {
+            event->arg_count == PARSED_EVENT_MAX_ARGS) {
             event->strings.size = arg.key.at;
             json_skip(json, arg.type);
         } else {
@@ -85,7 +85,7 @@ static char letter_of(struct text text)
     return (char)(text.size == 1 ? text.data[0] : 0);
 }
 
-static void read_field(struct chrome_event *event, struct json *json, enum field field)
+static void read_field(struct parsed_event *event, struct json *json, enum field field)
 {
     struct text value;
     enum json_token type = json_next(json, &value);
@@ -109,10 +109,10 @@ static void read_field(struct chrome_event *event, struct json *json, enum field
         event->tid = id_of(type, value);
         break;
     case FIELD_TS:
-        event->ts = chrome_time_of(value);
+        event->ts = parsed_time_of(value);
         break;
     case FIELD_DUR:
-        event->dur = chrome_time_of(value);
+        event->dur = parsed_time_of(value);
         break;
     default:
         break;
@@ -123,9 +123,9 @@ static void read_field(struct chrome_event *event, struct json *json, enum field
         json_skip(json, type);
 }
 
-bool chrome_event_read(struct chrome_event *event, struct json *json)
+bool parsed_event_read(struct parsed_event *event, struct json *json)
 {
-    memset(event, 0, offsetof(struct chrome_event, strings));
+    memset(event, 0, offsetof(struct parsed_event, strings));
     buffer_clear(&event->strings);
     event->arg_count = 0;
     event->is_empty = true;
@@ -138,12 +138,12 @@ bool chrome_event_read(struct chrome_event *event, struct json *json)
     return token == JSON_CLOSE;
 }
 
-const struct chrome_arg *chrome_event_arg(const struct chrome_event *event, const char *key,
+const struct parsed_arg *parsed_event_arg(const struct parsed_event *event, const char *key,
                                           enum json_token type)
 {
     for (size_t i = 0; i < event->arg_count; i++)
         if (event->args[i].type == type &&
-            text_is(chrome_event_text(event, event->args[i].key), key))
+            text_is(parsed_event_text(event, event->args[i].key), key))
             return &event->args[i];
     return NULL;
 }
