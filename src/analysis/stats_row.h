@@ -63,9 +63,12 @@ static ALWAYS_INLINE bool span_stats_add(struct span_stats *spans, int64_t start
     saturating_add(&spans->count, 1);
     saturating_add(&spans->total_ns, duration_ns);
     saturating_add(&spans->self_ns, self_ns);
-    spans->min_ns = MIN(spans->min_ns, duration_ns);
-    spans->max_ns = MAX(spans->max_ns, duration_ns);
-    spans->first_start_ns = MIN(spans->first_start_ns, start_ns);
+    if (UNLIKELY(duration_ns < spans->min_ns))
+        spans->min_ns = duration_ns;
+    if (UNLIKELY(duration_ns > spans->max_ns))
+        spans->max_ns = duration_ns;
+    if (UNLIKELY(start_ns < spans->first_start_ns))
+        spans->first_start_ns = start_ns;
     spans->last_end_ns = MAX(spans->last_end_ns, end_ns);
     return histogram_add(&spans->durations, duration_ns);
 }
