@@ -33,6 +33,8 @@ else:
 
 
 def encode_setting(key: object, value: object) -> Setting:
+    if value is None and key in ("filename", "file_name"):  # str() would make a name of it
+        raise _native.Error(f"cannot set {key!r} to None; '/dev/null' keeps statistics only")
     if not isinstance(value, str | bytes | os.PathLike):
         value = str(value)
     try:

@@ -70,8 +70,9 @@ def _name(worker: Any) -> None:
 
 def _data_loader_name(worker: Any) -> str | None:
     """get_worker_info() has no answer yet, so this reads the arguments of torch's worker loop."""
-    loop: Any = getattr(sys.modules.get("torch.utils.data._utils.worker"), "_worker_loop", None)
-    if loop is None or getattr(worker, "_target", None) is not loop:
+    loop: Any = getattr(worker, "_target", None)
+    origin = getattr(loop, "__module__", None), getattr(loop, "__name__", None)
+    if origin != ("torch.utils.data._utils.worker", "_worker_loop"):
         return None
     try:
         return f"DataLoader worker {worker._args[loop.__code__.co_varnames.index('worker_id')]}"

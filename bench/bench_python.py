@@ -1,0 +1,57 @@
+"""What a Python `with` span costs, with torch's record_function measured in the same run.
+
+Prints rows of label, figure, target and ok or MISS. A row with no target has "-".
+"""
+
+import os
+import tempfile
+import timeit
+
+import torch
+
+import opscope
+
+ROUNDS = 31
+SPANS = 20_000
+RANGES = 500
+
+SPAN = 'with opscope.span("step"): pass'
+RANGE = 'with record_function("step"): pass'
+
+
+def report(label: str, figure: str, target: str = "-", met: bool = True) -> None:
+    print(label, figure, target, "ok" if met else "MISS", sep="\t", flush=True)
+
+
+def time_ns(statement: str, count: int) -> float:
+    """Of one execution, the loop around it included."""
+    names = {"opscope": opscope, "record_function": torch.profiler.record_function}
+    return timeit.timeit(statement, globals=names, number=count) / count * 1e9
+
+
+def one_round() -> tuple[float, float, float]:
+    off = time_ns(SPAN, SPANS)
+    with opscope.profile() as block:
+        time_ns(SPAN, 1)
+        recording = time_ns(SPAN, SPANS)
+    if [row["count"] for row in block.stats()["spans"]] != [SPANS + 1]:
+        raise SystemExit(f"spans were lost, so the figures would be wrong:\n{block.table()}")
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]):
+        time_ns(RANGE, 1)
+        theirs = time_ns(RANGE, RANGES)
+    return off, recording, theirs
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        off, ours, theirs = map(min, zip(*(one_round() for _ in range(ROUNDS)), strict=True))
+    ratio = ours / theirs
+    report("Python span, not recording", f"{off:.0f} ns")
+    report("Python span, recording", f"{ours:.0f} ns")
+    report("record_function, recording", f"{theirs:.0f} ns")
+    report("Python span, against record_function", f"{ratio:.4f}x", "<= 0.02x", ratio <= 0.02)
+
+
+if __name__ == "__main__":
+    main()

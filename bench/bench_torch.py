@@ -1,0 +1,141 @@
+"""What recording PyTorch's operators costs, with torch.profiler measured in the same run.
+
+Prints rows of label, figure, target and ok or MISS. A row with no target has "-".
+"""
+
+import contextlib
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import opscope
+
+ROUNDS = 41
+STEPS_PER_ROUND = 10
+MILLION = 1_000_000
+MIB = 2**20
+
+
+def report(label: str, figure: str, target: str = "-", met: bool = True) -> None:
+    print(label, figure, target, "ok" if met else "MISS", sep="\t", flush=True)
+
+
+class Workload:
+    """Many tiny operators, so that the profiler's share is as large as it gets."""
+
+    def __init__(self) -> None:
+        self.cell = torch.nn.LSTMCell(32, 32)
+        self.inputs = torch.randn(50, 1, 32).unbind()
+
+    def run(self, steps: int) -> None:
+        with torch.no_grad():
+            for _ in range(steps):
+                state = None
+                for item in self.inputs:
+                    state = self.cell(item, state)
+
+
+def torch_profiler() -> torch.profiler.profile:
+    return torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU])
+
+
+def operators_in(block: opscope.profile) -> int:
+    stats = block.stats()
+    if stats["dropped"] or not stats["spans"]:
+        raise SystemExit(f"operators were lost, so the figures would be wrong:\n{block.table()}")
+    return sum(row["count"] for row in stats["spans"])
+
+
+def resident_bytes() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
+
+
+def measure_memory(workload: Workload) -> int:
+    """Runs first, in a process that has never recorded. Returns the operators in a step."""
+    before = resident_bytes()
+    with opscope.profile("long.ops") as block:
+        workload.run(1)
+        per_step = operators_in(block)
+        steps = MILLION // per_step + 1
+        workload.run(steps)
+        after_one = (resident_bytes() - before) / MIB
+        workload.run(9 * steps)
+        after_ten = (resident_bytes() - before) / MIB
+    recorded, expected = operators_in(block), per_step * (10 * steps + 1)
+    growth, size = after_ten - after_one, Path("long.ops").stat().st_size / recorded
+    report("memory added, 1 million operators", f"{after_one:.1f} MiB", "<= 32", after_one <= 32)
+    report("memory added, 10 million operators", f"{after_ten:.1f} MiB", "<= 32", after_ten <= 32)
+    report("memory growth between the two", f"{growth:.1f} MiB", "<= 2", growth <= 2)
+    report("operators missing of 10 million", str(expected - recorded), "0", recorded == expected)
+    report("bytes a PyTorch span in .ops", f"{size:.2f}", "<= 5", size <= 5)
+    return per_step
+
+
+def time_round(workload: Workload, profiler: contextlib.AbstractContextManager[Any]) -> int:
+    with profiler:
+        workload.run(1)
+        started = time.perf_counter_ns()
+        workload.run(STEPS_PER_ROUND)
+        return time.perf_counter_ns() - started
+
+
+def measure_overhead(workload: Workload, per_step: int) -> None:
+    block = opscope.profile()
+    profilers: dict[str, Callable[[], Any]] = {
+        "none": contextlib.nullcontext,
+        "torch": torch_profiler,
+        "opscope": lambda: block,
+    }
+    times: dict[str, list[float]] = {name: [] for name in profilers}
+    for _ in range(ROUNDS):
+        for name, profiler in profilers.items():
+            times[name].append(time_round(workload, profiler()) / (per_step * STEPS_PER_ROUND))
+        if operators_in(block) != per_step * (STEPS_PER_ROUND + 1):
+            raise SystemExit("a round recorded the wrong number of operators")
+    # Noise only adds time. The lower quartile sheds it without resting on one lucky round.
+    base, theirs, ours = (statistics.quantiles(values)[0] for values in times.values())
+    ratio = (ours - base) / (theirs - base)
+    report("PyTorch operator, not profiled", f"{base:.0f} ns")
+    report("added by torch.profiler", f"{theirs - base:.0f} ns")
+    report("added by opscope", f"{ours - base:.0f} ns")
+    report("added time, against torch.profiler", f"{ratio:.2f}x", "<= 0.55x", ratio <= 0.55)
+
+
+def measure_stop(workload: Workload, per_step: int) -> None:
+    steps = MILLION // per_step + 1
+    with opscope.profile() as block:
+        workload.run(steps)
+        started = time.perf_counter()
+    block.table()
+    ours = time.perf_counter() - started
+    operators_in(block)
+
+    with torch_profiler():
+        workload.run(steps)
+        started = time.perf_counter()
+    theirs = time.perf_counter() - started
+    ratio = ours / theirs
+    report("torch.profiler's stop(), 1 million operators", f"{theirs * 1e3:.0f} ms")
+    report("opscope's stop and table", f"{ours * 1e3:.1f} ms")
+    report("stop and table, against stop()", f"{ratio:.4f}x", "<= 0.02x", ratio <= 0.02)
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    workload = Workload()
+    workload.run(20)
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        per_step = measure_memory(workload)
+        measure_overhead(workload, per_step)
+        measure_stop(workload, per_step)
+
+
+if __name__ == "__main__":
+    main()
