@@ -43,6 +43,7 @@ static ALWAYS_INLINE bool histogram_add(struct histogram *histogram, int64_t val
     size_t page_plus_one = histogram->page_plus_one[bucket / HISTOGRAM_PAGE_BUCKETS];
     if (LIKELY(page_plus_one)) {
         uint16_t *count = &histogram->pages[page_plus_one - 1][bucket % HISTOGRAM_PAGE_BUCKETS];
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a numbered page exists */
         if (LIKELY(*count < UINT16_MAX)) {
             ++*count;
             return true;

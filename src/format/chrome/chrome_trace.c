@@ -94,6 +94,13 @@ static struct text string_arg(const struct parsed_event *event, const char *key)
     return arg_text(event, parsed_event_arg(event, key, JSON_STRING));
 }
 
+/* Some tools quote every number. */
+static struct text number_arg(const struct parsed_event *event, const char *key)
+{
+    const struct parsed_arg *arg = parsed_event_arg(event, key, JSON_NUMBER);
+    return arg ? arg_text(event, arg) : string_arg(event, key);
+}
+
 static bool replace_string(char **string, struct text text)
 {
     if (!text.size)
@@ -298,13 +305,11 @@ static bool add_counter(struct chrome_trace *trace, const struct parsed_event *e
 static bool convert_gap(const struct parsed_event *event, struct event *gap)
 {
     struct name_key key = name_key_of(event);
-    struct text dropped_text = arg_text(event, parsed_event_arg(event, "dropped", JSON_NUMBER));
     int64_t dropped;
     if (!text_is(key.category, CATEGORY_PROFILER) || !text_is(key.name, NAME_GAP) ||
-        !json_number_scaled(dropped_text, 0, &dropped) || dropped < 0)
+        !json_number_scaled(number_arg(event, "dropped"), 0, &dropped) || dropped < 0)
         return false;
-    struct parsed_time since =
-        parsed_time_of(arg_text(event, parsed_event_arg(event, "since_ts", JSON_NUMBER)));
+    struct parsed_time since = parsed_time_of(number_arg(event, "since_ts"));
     *gap = (struct event){.kind = EVENT_GAP, .time_ns = event->ts.ns};
     gap->gap.start_ns = since.is_valid ? MIN(since.ns, event->ts.ns) : event->ts.ns;
     gap->gap.dropped = (uint64_t)dropped;

@@ -313,7 +313,7 @@ static enum json_token take_word(struct json *json, const char *word, enum json_
     if (take_literal(json, word))
         return token;
     if (bytes_left(json) < strlen(word) && memcmp(json->at, word, bytes_left(json)) == 0)
-        return stop(json, JSON_CUT_SHORT);
+        json->at = json->end; /* it was cut short, not misspelled */
     return fail_expecting(json, "a value");
 }
 
