@@ -87,9 +87,13 @@ OPSCOPE_API int opscope_resume(void);
 OPSCOPE_API opscope_state opscope_get_state(void);
 
 /* Writes all that has been recorded. With continuous_dump off, it also closes the file, and the
- * next event starts another. After a `finished` dump, setting `filename` begins a new recording
- * even if the name is the same. Neither kind changes the state. */
+ * next event starts another. Once a stopped recording has had a `finished` dump, setting
+ * `filename` begins a new one, even under the same name. Neither kind changes the state. */
 OPSCOPE_API int opscope_dump(bool finished);
+
+/* Ends a step of the schedule that skip_steps, record_steps and repeat_steps set, in both
+ * captures. Until it is first called, the steps are those of the first Frame to stop. */
+OPSCOPE_API int opscope_step(void);
 
 /* Why the calling thread's last call failed. Valid until its next failure; never NULL. */
 OPSCOPE_API const char *opscope_last_error(void);

@@ -171,6 +171,7 @@ static void end_stream(struct sink *sink, const struct stream *stream)
         if (stream->tracks[i] && stream->tracks[i]->open_count)
             take_open_spans(stats, stream, stream->tracks[i]);
     cover(stats, stream->from_ns, stream->to_ns);
+    stats->kept_from_ns = MAX(stats->kept_from_ns, stream->kept_from_ns);
     saturating_add(&stats->folded_names, saturated(stream->folded_names));
     stats->damaged |= stream->damaged;
 }
@@ -243,6 +244,7 @@ bool stats_merge(struct stats *into, const struct stats *from)
     for (size_t i = 0; i < from->unfinished_count; i++)
         merged &= merge_thread(into, &from->unfinished[i]);
     cover(into, from->from_ns, from->to_ns);
+    into->kept_from_ns = MAX(into->kept_from_ns, from->kept_from_ns);
     saturating_add(&into->dropped, from->dropped);
     saturating_add(&into->gap_count, from->gap_count);
     saturating_add(&into->folded_names, from->folded_names);

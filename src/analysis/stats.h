@@ -45,6 +45,7 @@ struct stats {
 
     int64_t from_ns; /* the interval is empty while from_ns > to_ns */
     int64_t to_ns;
+    int64_t kept_from_ns; /* if not 0, the timeline is whole only from here: keep_last */
     int64_t dropped;
     int64_t gap_count;
     int64_t folded_names;

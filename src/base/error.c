@@ -4,12 +4,15 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 enum { STDERR_PATIENCE_MS = 100 };
+
+static atomic_int mutings;
 
 bool error_set(struct error *error, const char *format, ...)
 {
@@ -52,7 +55,7 @@ void warn_plain(const char *text)
 {
     int saved_errno = errno;
     struct pollfd target = {.fd = STDERR_FILENO, .events = POLLOUT};
-    if (poll(&target, 1, STDERR_PATIENCE_MS) == 1 && target.revents == POLLOUT) {
+    if (!mutings && poll(&target, 1, STDERR_PATIENCE_MS) == 1 && target.revents == POLLOUT) {
         struct iovec parts[] = {{"opscope: ", 9}, {(char *)text, strlen(text)}, {"\n", 1}};
         sigset_t fatal, before;
         sigemptyset(&fatal);
@@ -64,4 +67,9 @@ void warn_plain(const char *text)
         pthread_sigmask(SIG_SETMASK, &before, NULL);
     }
     errno = saved_errno;
+}
+
+void warnings_mute(bool is_muted)
+{
+    mutings += is_muted ? 1 : -1;
 }

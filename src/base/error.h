@@ -23,3 +23,6 @@ void warn(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* The same for a fixed text. Safe in a signal handler. */
 void warn_plain(const char *text);
+
+/* For a look at a file that will be read again, so that its faults are told once. */
+void warnings_mute(bool is_muted);

@@ -20,6 +20,7 @@ struct process {
     int64_t pid;
     char host[256]; /* both are valid UTF-8 */
     char name[256];
+    bool has_slow_clock; /* it was stamped by the kernel, as the CPU's counter was not trusted */
 };
 
 enum open_state { OPEN_NESTED, OPEN_DETACHED, OPEN_ENDED };
@@ -63,6 +64,7 @@ struct stream {
      * to_ns. */
     int64_t from_ns;
     int64_t to_ns;
+    int64_t kept_from_ns;  /* if not 0, earlier events were deleted and only summarised */
     uint64_t folded_names; /* how often a name past the cap became NAME_FOLDED */
     bool damaged;          /* events are missing, and their number is unknown */
     bool out_of_memory;

@@ -106,6 +106,8 @@ void render_stats_json(struct stats_view *view, struct buffer *out)
     put_unfinished(view, out);
     buffer_printf(out, "  \"from_ns\": %" PRId64 ",\n", MIN(stats->from_ns, stats->to_ns));
     buffer_printf(out, "  \"to_ns\": %" PRId64 ",\n", stats->to_ns);
+    buffer_printf(out, "  \"timeline_from_ns\": %" PRId64 ",\n",
+                  MIN(MAX(stats->kept_from_ns, stats->from_ns), stats->to_ns));
     buffer_printf(out, "  \"dropped\": %" PRId64 ",\n", stats->dropped);
     buffer_printf(out, "  \"gaps\": %" PRId64 ",\n", stats->gap_count);
     buffer_printf(out, "  \"folded_names\": %" PRId64 ",\n", stats->folded_names);

@@ -72,6 +72,7 @@ bool stats_render(const struct stats *stats, const struct render_options *option
         .stats = stats,
         .sort_key = (enum sort_key)sort_key,
         .ascending = options->ascending,
+        .is_live = options->is_live,
         .top = options->top ? options->top : SIZE_MAX,
         .width = options->width ? MAX(options->width, NARROWEST_TABLE) : DISPLAY_UNLIMITED,
     };

@@ -13,6 +13,7 @@ struct render_options {
     const char *sort_by; /* "total" (if NULL), "self", "avg", "min", "max", "count", "p50", ... */
     bool ascending;
     size_t top;   /* rows in each section of the table; 0 for all */
+    bool is_live; /* open spans are still running, not unfinished */
     size_t width; /* of the table, in columns; 0 for no limit */
 };
 

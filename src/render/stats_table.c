@@ -251,7 +251,9 @@ static void put_warnings(const struct stats_view *view, struct buffer *text, str
     }
     if (stats->damaged)
         display_put_wrapped(
-            out, "Warning: the trace is damaged or cut short, so events are missing.", view->width);
+            out,
+            "Warning: the trace is damaged, cut short or not yet whole, so events are missing.",
+            view->width);
     if (stats->out_of_memory)
         display_put_wrapped(out, "Warning: memory ran out, so these figures are incomplete.",
                             view->width);
@@ -281,6 +283,9 @@ static void put_interval(const struct stats_view *view, struct buffer *text, str
     const struct stats *stats = view->stats;
     if (stats->from_ns <= stats->to_ns)
         buffer_printf(text, " in %s", format_duration(stats->to_ns - stats->from_ns).text);
+    if (stats->kept_from_ns)
+        buffer_printf(text, ", the whole run. keep_last has left the last %s on the timeline.",
+                      format_duration(MAX(stats->to_ns - stats->kept_from_ns, 0)).text);
     end_paragraph(view, text, out);
 }
 

@@ -33,6 +33,7 @@ struct stats_view {
     const struct stats *stats;
     enum sort_key sort_key;
     bool ascending;
+    bool is_live;
     size_t top;   /* SIZE_MAX for all */
     size_t width; /* may be DISPLAY_UNLIMITED */
 
@@ -43,7 +44,7 @@ struct stats_view {
     size_t unfinished_count;
 };
 
-/* Fills in the lists, given the first five fields. False if there is no memory. */
+/* Fills in the lists, given the fields above them. False if there is no memory. */
 bool stats_view_build(struct stats_view *view);
 void stats_view_free(struct stats_view *view);
 

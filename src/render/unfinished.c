@@ -60,9 +60,13 @@ void render_unfinished(const struct stats_view *view, struct buffer *out)
     if (!view->unfinished_count)
         return;
     struct buffer line = {0};
-    buffer_printf(&line, "Unfinished: %s %s still open at the end, and in no total.",
-                  format_count((int64_t)view->unfinished_count).text,
-                  view->unfinished_count == 1 ? "span was" : "spans were");
+    struct figure count = format_count((int64_t)view->unfinished_count);
+    if (view->is_live)
+        buffer_printf(&line, "Open now: %s %s.", count.text,
+                      view->unfinished_count == 1 ? "span" : "spans");
+    else
+        buffer_printf(&line, "Unfinished: %s %s still open at the end, and in no total.",
+                      count.text, view->unfinished_count == 1 ? "span was" : "spans were");
     if (view->stats->dropped)
         buffer_put_text(&line, " Some may have ended during a gap, while events were dropped.");
     display_put_wrapped(out, buffer_text(&line), view->width);

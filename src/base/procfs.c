@@ -1,0 +1,73 @@
+#include "base/procfs.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+enum { DEEPEST_FAMILY = 1024 };
+
+int64_t procfs_parent(int64_t pid)
+{
+    char path[64], line[512];
+    snprintf(path, sizeof path, "/proc/%" PRId64 "/stat", pid);
+    /* "pid (name) state parent ...", where the name may hold anything. */
+    const char *name_end = file_read_line(path, line, sizeof line) ? strrchr(line, ')') : NULL;
+    return name_end && strlen(name_end) > 4 ? strtoll(name_end + 4, NULL, 10) : 0;
+}
+
+bool procfs_descends_from(int64_t pid, int64_t ancestor)
+{
+    for (int depth = 0; pid > 0 && pid != ancestor && depth < DEEPEST_FAMILY; depth++)
+        pid = procfs_parent(pid);
+    return pid == ancestor;
+}
+
+/* The first entry for which `matches` holds, for the caller to free. */
+static char *find_entry(int64_t pid, const char *file, char separator,
+                        bool (*matches)(const char *entry, const char *wanted), const char *wanted)
+{
+    char path[64], *entry = NULL;
+    size_t capacity = 0;
+    snprintf(path, sizeof path, "/proc/%" PRId64 "/%s", pid, file);
+    FILE *entries = fopen(path, "re");
+    bool is_found = false;
+    while (entries && !is_found && getdelim(&entry, &capacity, separator, entries) > 0)
+        is_found = matches(entry, wanted);
+    if (entries)
+        fclose(entries);
+    if (is_found)
+        return entry;
+    free(entry);
+    return NULL;
+}
+
+static bool assigns(const char *entry, const char *variable)
+{
+    return strncmp(entry, variable, strlen(variable)) == 0 && entry[strlen(variable)] == '=';
+}
+
+static bool contains(const char *entry, const char *fragment)
+{
+    return strstr(entry, fragment) != NULL;
+}
+
+bool procfs_getenv(int64_t pid, const char *variable, char *value, size_t capacity)
+{
+    char *entry = find_entry(pid, "environ", '\0', assigns, variable);
+    bool is_found = entry && text_copy(value, capacity, text_of(entry + strlen(variable) + 1));
+    free(entry);
+    return is_found;
+}
+
+bool procfs_find_mapped(int64_t pid, const char *fragment, char path[PATH_MAX])
+{
+    char *entry = find_entry(pid, "maps", '\n', contains, fragment);
+    const char *start = entry ? strchr(entry, '/') : NULL;
+    bool is_found =
+        start && (!path || text_copy(path, PATH_MAX, (struct text){start, strcspn(start, "\n")}));
+    free(entry);
+    return is_found;
+}

@@ -1,0 +1,326 @@
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/codec.h"
+#include "cli/child.h"
+#include "cli/job.h"
+#include "cli/orphans.h"
+#include "cli/prefix.h"
+#include "cli/verb.h"
+#include "format/gather.h"
+#include "format/trace_file.h"
+#include "format/trace_read.h"
+#include "format/writer.h"
+#include "record/file_pattern.h"
+#include "record/run_environment.h"
+#include "record/settings.h"
+#include "render/units.h"
+
+enum { STATUS_OWN_FAILURE = 125, STATUS_CANNOT_EXECUTE = 126, STATUS_NOT_FOUND = 127 };
+
+enum {
+    SUMMARY_ROWS = 15,
+    SWEEP_EVERY_MS = 1000, /* dead workers' journals must not pile up in shared memory */
+
+    /* PyTorch's workers take five seconds to notice that their parent has been killed. */
+    STRAGGLER_PATIENCE_MS = 6000,
+    STRAGGLER_POLL_MS = 10,
+};
+
+struct launch {
+    const char *name; /* of the trace, as the user wrote it */
+    struct settings settings;
+    struct buffer commands;
+    char journal_dir[PATH_MAX];
+
+    struct output placeholder; /* FILE, empty and locked until the parts are gathered */
+    char scratch[PATH_MAX];    /* the folder that holds it, if it is not to be kept */
+    struct child child;
+};
+
+static bool add_setting(struct launch *launch, const char *assignment, struct error *error)
+{
+    char key[64];
+    if (!settings_assign(&launch->settings, assignment, error))
+        return false;
+    text_copy(key, sizeof key, (struct text){assignment, strcspn(assignment, "=")});
+    const char *canonical = settings_canonical_key(key);
+    if (canonical && strcmp(canonical, "filename") == 0)
+        launch->name = strchr(assignment, '=') + 1;
+    else if (strchr(assignment, '\n'))
+        return error_set(error, "the value of %s must be on one line", key);
+    else
+        buffer_printf(&launch->commands, "set %s\n", assignment);
+    return true;
+}
+
+/* The job's processes may each have another working directory. */
+static bool fix_journal_dir(struct launch *launch, struct error *error)
+{
+    const char *folder = launch->settings.journal_dir;
+    if (!folder[0])
+        return true;
+    if (!realpath(folder, launch->journal_dir) || access(folder, W_OK | X_OK) != 0)
+        return error_set_errno(error, errno, "cannot use '%s' as journal_dir", folder);
+    buffer_printf(&launch->commands, "set journal_dir=%s\n", launch->journal_dir);
+    return true;
+}
+
+static bool choose_path(struct launch *launch, char path[PATH_MAX], struct error *error)
+{
+    if (strcmp(launch->name, "/dev/null") == 0) {
+        const char *folder = getenv("TMPDIR");
+        return (path_format(launch->scratch, "%s/opscope-XXXXXX",
+                            folder && folder[0] == '/' ? folder : "/tmp") &&
+                mkdtemp(launch->scratch) && path_format(path, "%s/profile.ops", launch->scratch)) ||
+               error_set_errno(error, errno, "cannot make a temporary folder");
+    }
+    char pattern[PATH_MAX];
+    struct utsname system = {0};
+    uname(&system);
+    struct pattern_values values = {getpid(), system.nodename, rank_from_environment()};
+    return (pattern_absolute(pattern, launch->name) && pattern_expand(path, pattern, &values)) ||
+           error_set_errno(error, errno, "cannot create '%s'", launch->name);
+}
+
+static bool claim_trace(struct launch *launch, struct error *error)
+{
+    char path[PATH_MAX], parts[PATH_MAX];
+    bool is_gzip;
+    const struct format *format =
+        choose_path(launch, path, error) ? format_for_path(path, &is_gzip, error) : NULL;
+    if (!format)
+        return false;
+    if (is_gzip && !zlib_load())
+        return error_set(error, "cannot write '%s' without libz.so.1: install zlib", launch->name);
+    if (keep_last_is_set(launch->settings.keep_last) && format != &ops_format)
+        return error_set(error, "keep_last needs a trace whose name ends in .ops, not '%s'",
+                         launch->name);
+    if (!trace_claim(&(struct claim){.path = path, .pid = getpid()}, &launch->placeholder, error))
+        return false;
+    if (launch->placeholder.is_device)
+        return error_set(error, "cannot write '%s': a trace needs a regular file", launch->name);
+    if (parts_file_path(parts, launch->placeholder.path, "") && mkdir(parts, 0777) == 0)
+        return true;
+    error_set_errno(error, errno, "cannot create '%s'", parts);
+    unlink(launch->placeholder.path);
+    return false;
+}
+
+static bool export_environment(struct launch *launch, struct error *error)
+{
+    struct buffer python_path = {0};
+    const char *earlier = getenv("PYTHONPATH");
+    buffer_printf(&python_path, "%s/share/opscope/bootstrap", install_prefix());
+    size_t length = python_path.size;
+    const char *bootstrap = buffer_text(&python_path);
+    bool is_there =
+        earlier && strncmp(earlier, bootstrap, length) == 0 && strchr(":", earlier[length]);
+    bool can_join = path_exists(bootstrap) && !strchr(bootstrap, ':');
+    if (!can_join)
+        say("cannot use '%s', so PyTorch's operators will not be recorded", bootstrap);
+    if (earlier && earlier[0]) /* an empty entry would mean the working directory */
+        buffer_printf(&python_path, ":%s", earlier);
+    bool ok = (is_there || !can_join || setenv("PYTHONPATH", buffer_text(&python_path), 1) == 0) &&
+              setenv(PREFIX_VARIABLE, install_prefix(), 1) == 0 &&
+              setenv(RUN_VARIABLE, launch->placeholder.path, 1) == 0 &&
+              setenv(RUN_COMMANDS_VARIABLE, buffer_text(&launch->commands), 1) == 0 &&
+              !python_path.failed && !launch->commands.failed;
+    buffer_free(&python_path);
+    return ok || error_no_memory(error);
+}
+
+static struct sweep sweep_job(const struct launch *launch)
+{
+    struct sweep sweep = {launch->placeholder.path,
+                          launch->journal_dir[0] ? launch->journal_dir : NULL, .is_quiet = true};
+    sweep_orphans(&sweep);
+    return sweep;
+}
+
+static void supervise(struct launch *launch)
+{
+    bool has_failed = false; /* a full disk is reported once, not every second */
+    while (!child_wait(&launch->child, SWEEP_EVERY_MS * NS_PER_MS))
+        has_failed = has_failed || sweep_job(launch).failed;
+
+    struct sweep sweep = sweep_job(launch);
+    int64_t start_ns = monotonic_ns();
+    while (sweep.alive && !sweep.failed &&
+           monotonic_ns() - start_ns < STRAGGLER_PATIENCE_MS * NS_PER_MS &&
+           child_linger(&launch->child, STRAGGLER_POLL_MS * NS_PER_MS))
+        sweep = sweep_job(launch);
+    child_release_signals(&launch->child);
+    if (sweep.alive)
+        job_flush_run(launch->placeholder.path, sweep.journal_dir);
+}
+
+/* Returns whether anything was recorded. */
+static bool print_summary(const struct launch *launch)
+{
+    const char *path = launch->placeholder.path;
+    struct read_options options = {.is_fresh = true, .is_quiet = true};
+    struct error error;
+    struct stats *stats = stats_create();
+    if (WIFSIGNALED(launch->child.status))
+        say("the command was ended by signal %d (%s)", WTERMSIG(launch->child.status),
+            strsignal(WTERMSIG(launch->child.status)));
+    bool ok =
+        stats ? trace_read(&path, 1, options, stats_sink(stats), &error) : error_no_memory(&error);
+    bool is_empty = ok && !stats->row_count && !stats->dropped;
+    if (is_empty) {
+        say("nothing was recorded. opscope sees PyTorch's operators, and the spans of programs "
+            "that link it or import it: `opscope doctor` checks this machine");
+    } else if (ok) {
+        fputc('\n', stderr);
+        print_stats(stderr, stats, (struct render_options){.top = SUMMARY_ROWS}, &error);
+        fputc('\n', stderr);
+    } else {
+        say("%s", error.text);
+    }
+    stats_destroy(stats);
+    return !is_empty;
+}
+
+static void print_next_steps(const char *path, size_t left, bool has_events)
+{
+    char here[PATH_MAX];
+    struct stat status = {0};
+    struct buffer word = {0};
+    stat(path, &status);
+    if (path_absolute(here, "") && strncmp(path, here, strlen(here)) == 0 &&
+        path[strlen(here)] != '-')
+        path += strlen(here);
+    put_shell_word(&word, path);
+    const char *name = buffer_text(&word);
+    say("wrote %s (%s)", name, format_bytes((struct number){.integer = status.st_size}).text);
+    if (left)
+        fprintf(stderr,
+                "  some processes are still running or await recovery; when they are done:\n"
+                "                    opscope recover %s\n",
+                name);
+    if (has_events)
+        fprintf(stderr, "  the whole table:  opscope stats %s\n", name);
+    if (has_events && text_has_suffix(path, ops_format.extension))
+        fprintf(stderr, "  for a timeline:   opscope convert %s -o timeline.json.gz\n", name);
+    else if (has_events)
+        fprintf(stderr, "  the timeline:     open it at https://ui.perfetto.dev\n");
+    buffer_free(&word);
+}
+
+static void discard_trace(const struct launch *launch)
+{
+    const char *path = launch->placeholder.path;
+    char folder[PATH_MAX];
+    struct part_list parts;
+    if (parts_list(path, &parts, NULL))
+        for (size_t i = 0; i < parts.count; i++)
+            unlink(parts.items[i].path);
+    part_list_free(&parts);
+    if (parts_file_path(folder, path, PARTS_COMMANDS))
+        unlink(folder);
+    if (parts_file_path(folder, path, ""))
+        rmdir(folder);
+    unlink(path);
+    if (launch->scratch[0])
+        rmdir(launch->scratch);
+}
+
+static void conclude(struct launch *launch)
+{
+    const char *path = launch->placeholder.path;
+    struct error error;
+    size_t left;
+    if (!parts_exist(path) && !path_exists(path)) {
+        say("'%s' was removed while the command ran, and nothing was recorded since", path);
+        return;
+    }
+    bool has_events = print_summary(launch);
+    if (launch->scratch[0]) {
+        discard_trace(launch);
+    } else if (trace_gather(path, &left, &error)) {
+        print_next_steps(path, left, has_events);
+    } else {
+        say("%s. The trace is whole in '%s" PARTS_SUFFIX "', where every verb reads it, and "
+            "`opscope recover` finishes the job",
+            error.text, path);
+        if (launch->child.status == 0)
+            exit(STATUS_OWN_FAILURE);
+    }
+}
+
+static int cannot_run(const char *program, int cause)
+{
+    say("cannot run '%s': %s", program, strerror(cause));
+    return cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE;
+}
+
+static int run(int argc, char **argv)
+{
+    static const struct option options[] = {{"output", required_argument, NULL, 'o'},
+                                            {"set", required_argument, NULL, 's'},
+                                            {"paused", no_argument, NULL, 'p'},
+                                            {0}};
+    static struct launch launch = {.name = "profile.ops"};
+    struct error error;
+    settings_set_defaults(&launch.settings);
+    settings_read_environment(&launch.settings);
+    for (int option; (option = verb_next_option(&run_verb, argc, argv, "+o:s:", options)) != -1;) {
+        if (option == 'o')
+            launch.name = optarg;
+        else if (option == 'p')
+            buffer_put_text(&launch.commands, "pause\n");
+        else if (!add_setting(&launch, optarg, &error))
+            return report_error(&error, STATUS_OWN_FAILURE);
+    }
+    if (optind == argc)
+        return verb_usage_error(&run_verb, "run needs a command");
+    if (!launch.name[0])
+        return verb_usage_error(&run_verb, "-o needs a file name");
+
+    /* Looked for first, so that a mistyped command does not move the last trace aside. */
+    char program[PATH_MAX];
+    if (!find_program(argv[optind], program))
+        return cannot_run(argv[optind], errno);
+    if (!settings_check(&launch.settings, &error) || !fix_journal_dir(&launch, &error) ||
+        !claim_trace(&launch, &error))
+        return report_error(&error, STATUS_OWN_FAILURE);
+    bool has_forked = false;
+    if (!export_environment(&launch, &error) ||
+        !child_start(&launch.child, argv + optind, &has_forked)) {
+        int status = cannot_run(argv[optind], errno);
+        discard_trace(&launch);
+        return has_forked ? status : STATUS_OWN_FAILURE;
+    }
+    supervise(&launch);
+    conclude(&launch);
+    child_imitate_exit(&launch.child);
+}
+
+const struct verb run_verb = {
+    .name = "run",
+    .summary = "record a command and its children, and print the table",
+    .help =
+        "Usage: opscope run [-o FILE] [--set KEY=VALUE]... [--paused] -- COMMAND [ARGUMENT...]\n"
+        "\n"
+        "Records COMMAND and its children into one file, and prints the top of the table to\n"
+        "stderr. The trace survives however they end. It exits as COMMAND did; its own\n"
+        "failures are 125, 126 (cannot execute) and 127 (not found).\n"
+        "\n"
+        "  -o, --output FILE    profile.ops by default; also .json, .json.gz and /dev/null\n"
+        "  -s, --set KEY=VALUE  one of the settings below; so is OPSCOPE_<KEY>\n"
+        "      --paused         record nothing until `opscope ctl PID resume`\n"
+        "\n"
+        "Examples:\n"
+        "  opscope run -o profile.json -- python train.py\n"
+        "  opscope run --set keep_last=500MB -- ./long_job.sh\n"
+        "\n"
+        "Settings, with their defaults:\n",
+    .run = run,
+    .put_more_help = settings_describe,
+    .usage_status = STATUS_OWN_FAILURE,
+};

@@ -1,0 +1,113 @@
+#include "cli/verb.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include "base/quantity.h"
+
+void verb_print_help(const struct verb *verb)
+{
+    struct buffer more = {0};
+    if (verb->put_more_help)
+        verb->put_more_help(&more);
+    printf("%s%s", verb->help, buffer_text(&more));
+    buffer_free(&more);
+}
+
+int verb_next_option(const struct verb *verb, int argc, char **argv, const char *letters,
+                     const struct option *options)
+{
+    char all[32];
+    bool stops_early = letters[0] == '+';
+    snprintf(all, sizeof all, "%s:%s", stops_early ? "+" : "", letters + stops_early);
+    opterr = 0;
+    int option = getopt_long(argc, argv, all, options, NULL);
+    if (option == ':')
+        exit(verb_usage_error(verb, "%s needs a value", argv[optind - 1]));
+    if (option != '?')
+        return option;
+    bool is_letter = optopt && strncmp(argv[optind - 1], "--", 2) != 0;
+    if (is_letter ? optopt == 'h' : strcmp(argv[optind - 1], "--help") == 0) {
+        verb_print_help(verb);
+        exit(STATUS_OK);
+    }
+    exit(is_letter ? verb_usage_error(verb, "unknown option '-%c'", optopt)
+                   : verb_usage_error(verb, "unknown option '%s'", argv[optind - 1]));
+}
+
+static void say_list(const char *format, va_list arguments) PRINTF_LIKE(1, 0);
+
+static void say_list(const char *format, va_list arguments)
+{
+    fputs("opscope: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+}
+
+void say(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say_list(format, arguments);
+    va_end(arguments);
+}
+
+int verb_usage_error(const struct verb *verb, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say_list(format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "Try: opscope %s --help\n", verb->name);
+    return verb->usage_status ? verb->usage_status : STATUS_BAD_INPUT;
+}
+
+int report_error(const struct error *error, int status)
+{
+    say("%s", error->text);
+    return status;
+}
+
+void put_shell_word(struct buffer *out, const char *word)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+                                "_-+=.,:/@%";
+    if (word[0] && !word[strspn(word, plain)]) {
+        buffer_put_text(out, word);
+        return;
+    }
+    buffer_put_char(out, '\'');
+    for (; *word; word++)
+        buffer_append(out, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
+    buffer_put_char(out, '\'');
+}
+
+void take_table_option(const struct verb *verb, int option, struct render_options *options)
+{
+    struct error error;
+    uint64_t top = options->top;
+    if (option == 'f')
+        options->format = optarg;
+    else if (option == 's')
+        options->sort_by = optarg;
+    else if (option == 'A')
+        options->ascending = true;
+    else if (!parse_count(optarg, &top))
+        exit(verb_usage_error(verb, "--top takes a number of rows, not '%s'", optarg));
+    options->top = top;
+    if (!render_options_check(options, &error))
+        exit(verb_usage_error(verb, "%s", error.text));
+}
+
+bool print_stats(FILE *to, const struct stats *stats, struct render_options options,
+                 struct error *error)
+{
+    struct buffer text = {0};
+    options.width = terminal_width(fileno(to));
+    bool ok = stats_render(stats, &options, &text, error);
+    if (ok && (fputs(buffer_text(&text), to) == EOF || fflush(to) != 0))
+        ok = error_set_errno(error, errno, "cannot print the statistics");
+    buffer_free(&text);
+    return ok;
+}

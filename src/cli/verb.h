@@ -1,0 +1,56 @@
+/* What the command's verbs share: their list, their options and their ways of failing. */
+#pragma once
+
+#include <getopt.h>
+#include <stdbool.h>
+#include <stdio.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "render/stats_render.h"
+
+enum { STATUS_OK = 0, STATUS_FAILED = 1, STATUS_BAD_INPUT = 2 };
+
+struct verb {
+    const char *name;
+    const char *summary;
+    const char *help;
+    int (*run)(int argc, char **argv);
+    void (*put_more_help)(struct buffer *out); /* may be NULL */
+    int usage_status;
+};
+
+extern const struct verb run_verb, stats_verb, convert_verb, top_verb, ctl_verb, recover_verb,
+    doctor_verb;
+
+/* getopt_long, but it answers -h and --help and reports bad options itself, and then exits.
+ * Letters that start with "+" stop it at the first word that is not an option. */
+int verb_next_option(const struct verb *verb, int argc, char **argv, const char *letters,
+                     const struct option *options);
+
+void verb_print_help(const struct verb *verb);
+
+/* Each returns the status to exit with. */
+int verb_usage_error(const struct verb *verb, const char *format, ...) PRINTF_LIKE(2, 3);
+int report_error(const struct error *error, int status);
+
+/* A line of status, on stderr. */
+void say(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* Appends a word so that a shell reads it back as one. */
+void put_shell_word(struct buffer *out, const char *word);
+
+/* The options of every verb that prints statistics. */
+#define TABLE_LETTERS "f:s:n:"
+#define TABLE_OPTIONS                                                                 \
+    {"format", required_argument, NULL, 'f'}, {"sort", required_argument, NULL, 's'}, \
+        {"top", required_argument, NULL, 'n'},                                        \
+    {                                                                                 \
+        "ascending", no_argument, NULL, 'A'                                           \
+    }
+
+/* Exits if the value is bad. */
+void take_table_option(const struct verb *verb, int option, struct render_options *options);
+
+bool print_stats(FILE *to, const struct stats *stats, struct render_options options,
+                 struct error *error);

@@ -1,0 +1,247 @@
+#include "format/chrome/chrome_events.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { TIME_MAX_BYTES = 32 };
+
+struct chrome_place chrome_place(int64_t pid, int64_t tid, int64_t origin_ns)
+{
+    struct chrome_place place = {.origin_ns = origin_ns};
+    place.size = (size_t)snprintf(place.text, sizeof place.text,
+                                  "\"pid\":%" PRId64 ",\"tid\":%" PRId64 ",\"ts\":", pid, tid);
+    return place;
+}
+
+static ALWAYS_INLINE char *put_two_digits(char *end, uint64_t value)
+{
+    static const char pairs[] = "00010203040506070809101112131415161718192021222324"
+                                "25262728293031323334353637383940414243444546474849"
+                                "50515253545556575859606162636465666768697071727374"
+                                "75767778798081828384858687888990919293949596979899";
+    return memcpy(end - 2, pairs + 2 * value, 2);
+}
+
+/* Microseconds with three decimals. By hand, as printf would be most of the writer's time. */
+static ALWAYS_INLINE char *put_microseconds(char *at, int64_t signed_ns)
+{
+    char digits[2 * TIME_MAX_BYTES], *end = digits + TIME_MAX_BYTES;
+    uint64_t ns = signed_ns < 0 ? 0 - (uint64_t)signed_ns : (uint64_t)signed_ns;
+    uint64_t whole = ns / 1000, fraction = ns % 1000;
+    char *start = put_two_digits(end, fraction % 100);
+    *--start = (char)('0' + fraction / 100);
+    *--start = '.';
+    for (; whole >= 100; whole /= 100)
+        start = put_two_digits(start, whole % 100);
+    start = put_two_digits(start, whole) + (whole < 10);
+    if (UNLIKELY(signed_ns < 0))
+        *--start = '-';
+    memcpy(at, start, TIME_MAX_BYTES);
+    return at + (end - start);
+}
+
+static void put_time(struct buffer *out, int64_t ns)
+{
+    char *end = buffer_reserve(out, TIME_MAX_BYTES);
+    if (end)
+        out->size += (size_t)(put_microseconds(end, ns) - end);
+}
+
+static void put_opening(struct buffer *out, char phase, const char *category, const char *name)
+{
+    buffer_put_text(out, ",\n{\"ph\":\"");
+    buffer_put_char(out, phase);
+    buffer_put_text(out, "\",\"cat\":");
+    buffer_put_json_string(out, category);
+    buffer_put_text(out, ",\"name\":");
+    buffer_put_json_string(out, name);
+    buffer_put_char(out, ',');
+}
+
+static void put_place(struct buffer *out, const struct chrome_place *place, int64_t time_ns)
+{
+    buffer_append(out, place->text, place->size);
+    put_time(out, time_ns - place->origin_ns);
+}
+
+static void put_key(struct buffer *out, const char *key, bool *is_first)
+{
+    buffer_put_text(out, *is_first ? ",\"args\":{" : ",");
+    *is_first = false;
+    buffer_put_json_string(out, key);
+    buffer_put_char(out, ':');
+}
+
+static void put_arg_value(struct buffer *out, const struct arg *arg)
+{
+    if (arg->type == ARG_STRING)
+        buffer_put_json_string(out, arg->string.data);
+    else if (arg->type == ARG_BOOL)
+        buffer_put_text(out, arg->integer ? "true" : "false");
+    else if (arg->type == ARG_INTEGER)
+        buffer_printf(out, "%" PRId64, arg->integer);
+    else if (isfinite(arg->real))
+        buffer_put_json_double(out, arg->real);
+    else /* JSON has no such numbers */
+        buffer_put_json_string(out, isnan(arg->real) ? "nan" : arg->real > 0 ? "inf" : "-inf");
+}
+
+static bool is_taken(const char *key, const struct name *name, const struct track *unfinished_on)
+{
+    return (name->device[0] && strcmp(key, "device") == 0) ||
+           (name->symbolic && strcmp(key, "mode") == 0) ||
+           (unfinished_on && (strcmp(key, "category") == 0 || strcmp(key, "unfinished") == 0 ||
+                              strcmp(key, "tid") == 0));
+}
+
+static void put_ending(struct buffer *out, const struct name *name, const struct name_table *names,
+                       const struct args *args, const struct track *unfinished_on)
+{
+    bool is_first = true;
+    if (unfinished_on) {
+        put_key(out, "category", &is_first);
+        buffer_put_json_string(out, name->category);
+        buffer_printf(out, ",\"unfinished\":true,\"tid\":%" PRId64, unfinished_on->tid);
+    }
+    if (name->device[0]) {
+        put_key(out, "device", &is_first);
+        buffer_put_json_string(out, name->device);
+    }
+    if (name->symbolic) {
+        put_key(out, "mode", &is_first);
+        buffer_put_text(out, "\"symbolic\"");
+    }
+    for (uint32_t i = 0; args && i < args->count; i++) {
+        const char *key = names->names[args->items[i].key].name;
+        if (is_taken(key, name, unfinished_on)) {
+            char renamed[32];
+            snprintf(renamed, sizeof renamed, "%s_", key);
+            put_key(out, renamed, &is_first);
+        } else {
+            put_key(out, key, &is_first);
+        }
+        put_arg_value(out, &args->items[i]);
+    }
+    buffer_put_text(out, is_first ? "}" : "}}");
+}
+
+bool chrome_name_init(struct chrome_name *cached, const struct name *name)
+{
+    struct buffer text = {0};
+    put_opening(&text, 'X', name->category, name->name);
+    size_t opening_size = text.size;
+    put_ending(&text, name, NULL, NULL, NULL);
+    size_t ending_size = text.size - opening_size;
+    char *both = buffer_take(&text);
+    if (both)
+        *cached = (struct chrome_name){both, opening_size, both + opening_size, ending_size};
+    return both != NULL;
+}
+
+void chrome_name_free(struct chrome_name *cached)
+{
+    free(cached->opening);
+    *cached = (struct chrome_name){0};
+}
+
+void chrome_put_span(struct buffer *out, const struct chrome_place *place,
+                     const struct chrome_name *cached, const struct name_table *names,
+                     const struct event *event)
+{
+    static const char duration_key[] = ",\"dur\":";
+    char *at = buffer_reserve(out, cached->opening_size + sizeof place->text + sizeof duration_key +
+                                       (size_t)2 * TIME_MAX_BYTES + cached->ending_size);
+    if (!at)
+        return;
+    at = mempcpy(at, cached->opening, cached->opening_size);
+    memcpy(at, place->text, sizeof place->text);
+    at = put_microseconds(at + place->size, event->span.start_ns - place->origin_ns);
+    at = mempcpy(at, duration_key, sizeof duration_key - 1);
+    at = put_microseconds(at, event->time_ns - event->span.start_ns);
+    if (!event->span.args)
+        at = mempcpy(at, cached->ending, cached->ending_size);
+    out->size = (size_t)(at - out->data);
+    if (event->span.args)
+        put_ending(out, &names->names[event->name], names, event->span.args, NULL);
+}
+
+void chrome_put_unfinished(struct buffer *out, const struct chrome_place *place,
+                           const struct stream *stream, const struct track *track,
+                           const struct open_span *span)
+{
+    const struct name *name = &stream->names->names[span->name];
+    put_opening(out, 'X', CATEGORY_UNFINISHED, name->name);
+    put_place(out, place, span->start_ns);
+    buffer_put_text(out, ",\"dur\":");
+    put_time(out, MAX(stream->to_ns - span->start_ns, 0));
+    put_ending(out, name, stream->names, span->args, track);
+}
+
+void chrome_put_counter(struct buffer *out, const struct chrome_place *place,
+                        const struct name *name, const struct event *event)
+{
+    bool is_first = true;
+    put_opening(out, 'C', name->category, name->name);
+    put_place(out, place, event->time_ns);
+    put_key(out, name->name, &is_first);
+    if (event->counter.is_double)
+        buffer_put_json_double(out, event->counter.real);
+    else
+        buffer_printf(out, "%" PRId64, event->counter.integer);
+    buffer_put_text(out, "}}");
+}
+
+void chrome_put_instant(struct buffer *out, const struct chrome_place *place,
+                        const struct name *name, const struct event *event)
+{
+    /* Chrome has three scopes. MXNet draws its other two across the process. */
+    static const char *const scopes[SCOPES] = {
+        ",\"s\":\"g\",\"args\":{\"scope\":\"global\"}}",
+        ",\"s\":\"p\",\"args\":{\"scope\":\"process\"}}",
+        ",\"s\":\"t\",\"args\":{\"scope\":\"thread\"}}",
+        ",\"s\":\"p\",\"args\":{\"scope\":\"task\"}}",
+        ",\"s\":\"p\",\"args\":{\"scope\":\"marker\"}}",
+    };
+    put_opening(out, 'i', name->category, name->name);
+    put_place(out, place, event->time_ns);
+    buffer_put_text(out, scopes[event->scope]);
+}
+
+void chrome_put_gap(struct buffer *out, const struct chrome_place *place, int64_t from_ns,
+                    int64_t to_ns, uint64_t dropped)
+{
+    put_opening(out, 'i', CATEGORY_PROFILER, NAME_GAP);
+    put_place(out, place, to_ns);
+    buffer_printf(out, ",\"s\":\"p\",\"args\":{\"dropped\":%" PRIu64 ",\"since_ts\":", dropped);
+    put_time(out, from_ns - place->origin_ns);
+    buffer_put_text(out, "}}");
+}
+
+static void put_metadata(struct buffer *out, const char *kind, int64_t pid, int64_t tid,
+                         const char *name)
+{
+    buffer_printf(out,
+                  ",\n{\"ph\":\"M\",\"name\":\"%s\",\"pid\":%" PRId64 ",\"tid\":%" PRId64
+                  ",\"args\":{\"name\":",
+                  kind, pid, tid);
+    buffer_put_json_string(out, name);
+}
+
+void chrome_put_process_name(struct buffer *out, const struct process *process)
+{
+    put_metadata(out, "process_name", process->pid, process->pid,
+                 process->name[0] ? process->name : "process");
+    buffer_put_text(out, ",\"host\":");
+    buffer_put_json_string(out, process->host);
+    if (process->has_slow_clock)
+        buffer_put_text(out, ",\"clock\":\"monotonic\"");
+    buffer_put_text(out, "}}");
+}
+
+void chrome_put_thread_name(struct buffer *out, int64_t pid, int64_t tid, const char *name)
+{
+    put_metadata(out, "thread_name", pid, tid, name);
+    buffer_put_text(out, "}}");
+}

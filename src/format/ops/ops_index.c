@@ -1,0 +1,224 @@
+#include "format/ops/ops_index.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/codec.h"
+#include "base/file.h"
+
+enum { SEARCH_STEP_BYTES = 4096, MAX_WARNINGS_A_FILE = 5 };
+
+static bool open_file(struct ops_index *index, size_t file)
+{
+    if (index->has_open_file && index->open_file == file)
+        return true;
+    if (index->has_open_file)
+        close(index->fd);
+    index->fd = open(index->paths[file], O_RDONLY | O_CLOEXEC);
+    index->open_file = file;
+    index->has_open_file = index->fd >= 0;
+    return index->has_open_file;
+}
+
+static bool load_stored(struct ops_index *index, const struct ops_block *block)
+{
+    size_t size = block->header.stored_size;
+    buffer_clear(&index->stored);
+    char *bytes = buffer_reserve(&index->stored, size);
+    return bytes && open_file(index, block->file) &&
+           file_read_at(index->fd, block->payload_offset, bytes, size) &&
+           crc32_of(bytes, size) == block->header.payload_crc;
+}
+
+/* The next place after `offset` where a block could start, or the end of the file. */
+static uint64_t find_block_magic(int fd, uint64_t offset, uint64_t size)
+{
+    char window[SEARCH_STEP_BYTES];
+    size_t magic_size = strlen(OPS_BLOCK_MAGIC);
+    for (offset++; offset + magic_size <= size; offset += sizeof window - magic_size) {
+        size_t step = MIN(size - offset, sizeof window);
+        if (!file_read_at(fd, offset, window, step))
+            break;
+        const char *found = memmem(window, step, OPS_BLOCK_MAGIC, magic_size);
+        if (found)
+            return offset + (uint64_t)(found - window);
+    }
+    return size;
+}
+
+enum piece { PIECE_DAMAGE, PIECE_CUT_SHORT, PIECE_FILE_HEADER, PIECE_BLOCK };
+
+static enum piece read_piece(struct ops_index *index, uint64_t offset, uint64_t size,
+                             struct ops_block *block, uint32_t *version)
+{
+    char bytes[sizeof block->header] = {0};
+    size_t have = MIN(size - offset, sizeof bytes);
+    if (!file_read_at(index->fd, offset, bytes, have))
+        return PIECE_DAMAGE;
+    struct ops_file_header file_header;
+    memcpy(&file_header, bytes, sizeof file_header);
+    if (ops_has_magic((struct text){bytes, have})) {
+        if (have < sizeof file_header)
+            return PIECE_CUT_SHORT;
+        *version = file_header.version;
+        bool is_sound = file_header.crc == crc32_of(bytes, offsetof(struct ops_file_header, crc));
+        return is_sound ? PIECE_FILE_HEADER : PIECE_DAMAGE;
+    }
+    if (have < sizeof bytes)
+        return PIECE_CUT_SHORT;
+    memcpy(&block->header, bytes, sizeof bytes);
+    block->payload_offset = offset + sizeof bytes;
+    if (!ops_block_header_is_valid(&block->header))
+        return PIECE_DAMAGE;
+    if (block->header.stored_size > size - block->payload_offset)
+        return PIECE_CUT_SHORT;
+    return index->skip_payload_check || load_stored(index, block) ? PIECE_BLOCK : PIECE_DAMAGE;
+}
+
+static bool refuse_version(const char *path, uint32_t version, struct error *error)
+{
+    return error_set(error,
+                     "'%s' is .ops version %" PRIu32 ", and this opscope reads up to version %d: "
+                     "upgrade opscope",
+                     path, version, OPS_VERSION);
+}
+
+static bool scan(struct ops_index *index, uint64_t size, struct error *error)
+{
+    const char *path = index->paths[index->open_file];
+    unsigned warnings = 0;
+    index->sound_size = 0;
+    for (uint64_t offset = 0; offset < size;) {
+        struct ops_block block = {.file = index->open_file};
+        uint32_t version = 0;
+        enum piece piece = read_piece(index, offset, size, &block, &version);
+        if (piece == PIECE_FILE_HEADER) {
+            if (version > OPS_VERSION)
+                return refuse_version(path, version, error);
+            index->sound_size = offset += sizeof(struct ops_file_header);
+        } else if (piece == PIECE_BLOCK) {
+            if (!ARRAY_RESERVE(index->blocks, index->block_capacity, index->block_count + 1))
+                return error_no_memory(error);
+            index->blocks[index->block_count++] = block;
+            index->sound_size = offset = block.payload_offset + block.header.stored_size;
+        } else {
+            uint64_t next = find_block_magic(index->fd, offset, size);
+            if (offset == 0 && version > OPS_VERSION && version < 256)
+                return refuse_version(path, version, error); /* its header may differ too */
+            index->is_damaged = true;
+            if (piece == PIECE_CUT_SHORT && next == size)
+                warn("'%s' is cut short: its last %" PRIu64 " bytes are skipped", path,
+                     size - offset);
+            else if (warnings++ < MAX_WARNINGS_A_FILE)
+                warn("'%s' has a damaged block at byte %" PRIu64 ": %" PRIu64 " bytes are skipped",
+                     path, offset, next - offset);
+            offset = next;
+        }
+    }
+    return true;
+}
+
+bool ops_index_add(struct ops_index *index, const char *path, struct error *error)
+{
+    struct stat status;
+    char *copy = strdup(path);
+    if (!copy || !ARRAY_RESERVE(index->paths, index->path_capacity, index->path_count + 1)) {
+        free(copy);
+        return error_no_memory(error);
+    }
+    index->paths[index->path_count++] = copy;
+    if (!open_file(index, index->path_count - 1) || fstat(index->fd, &status) != 0)
+        return error_set_errno(error, errno, "cannot read '%s'", path);
+    return scan(index, (uint64_t)status.st_size, error);
+}
+
+/* Events and summaries are numbered together, and come after the blocks that describe them. */
+static unsigned numbering_of(const struct ops_block_header *header)
+{
+    bool is_content = header->type == OPS_BLOCK_EVENTS || header->type == OPS_BLOCK_SUMMARY;
+    return is_content ? UINT8_MAX + 1 : header->type;
+}
+
+static int compare_identity(const struct ops_block_header *a, const struct ops_block_header *b)
+{
+    if (a->stream_id != b->stream_id)
+        return COMPARE(a->stream_id, b->stream_id);
+    if (numbering_of(a) != numbering_of(b))
+        return COMPARE(numbering_of(a), numbering_of(b));
+    return COMPARE(a->sequence, b->sequence);
+}
+
+static int compare_blocks(const void *left, const void *right)
+{
+    const struct ops_block *a = left, *b = right;
+    int order = compare_identity(&a->header, &b->header);
+    return order ? order : COMPARE(b->file, a->file); /* of two copies, a part is the fresher */
+}
+
+void ops_index_sort(struct ops_index *index)
+{
+    if (!index->block_count)
+        return;
+    qsort(index->blocks, index->block_count, sizeof *index->blocks, compare_blocks);
+    size_t kept = 1;
+    for (size_t i = 1; i < index->block_count; i++)
+        if (compare_identity(&index->blocks[i].header, &index->blocks[kept - 1].header) != 0)
+            index->blocks[kept++] = index->blocks[i];
+    index->block_count = kept;
+}
+
+void ops_index_warn(const struct ops_index *index, const struct ops_block *block, const char *what)
+{
+    warn("'%s': the block at byte %" PRIu64 " %s", index->paths[block->file],
+         block->payload_offset - sizeof block->header, what);
+}
+
+bool ops_index_read_stored(struct ops_index *index, const struct ops_block *block,
+                           struct text *stored)
+{
+    if (!load_stored(index, block)) {
+        ops_index_warn(index, block, "is damaged or gone, and is skipped");
+        return false;
+    }
+    *stored = (struct text){index->stored.data, block->header.stored_size};
+    return true;
+}
+
+bool ops_index_read_payload(struct ops_index *index, const struct ops_block *block,
+                            struct cursor *payload)
+{
+    const struct ops_block_header *header = &block->header;
+    struct text stored;
+    if (!ops_index_read_stored(index, block, &stored))
+        return false;
+    if (header->codec == OPS_CODEC_NONE) {
+        *payload = cursor_over(stored.data, stored.size);
+        return true;
+    }
+    buffer_clear(&index->raw);
+    char *raw = buffer_reserve(&index->raw, header->raw_size);
+    if (!raw || header->codec != OPS_CODEC_ZSTD ||
+        !zstd_decompress(stored.data, stored.size, raw, header->raw_size)) {
+        ops_index_warn(index, block, "cannot be decompressed, and is skipped");
+        return false;
+    }
+    *payload = cursor_over(raw, header->raw_size);
+    return true;
+}
+
+void ops_index_free(struct ops_index *index)
+{
+    if (index->has_open_file)
+        close(index->fd);
+    for (size_t i = 0; i < index->path_count; i++)
+        free(index->paths[i]);
+    free(index->paths);
+    free(index->blocks);
+    buffer_free(&index->stored);
+    buffer_free(&index->raw);
+    *index = (struct ops_index){0};
+}

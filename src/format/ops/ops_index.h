@@ -1,0 +1,51 @@
+/* Where the sound blocks of some .ops files are, in stream order, each once. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/buffer.h"
+#include "base/cursor.h"
+#include "base/error.h"
+#include "format/ops/ops_layout.h"
+
+struct ops_block {
+    struct ops_block_header header;
+    size_t file;
+    uint64_t payload_offset;
+};
+
+/* All zero is empty. */
+struct ops_index {
+    bool skip_payload_check; /* for files that were written a moment ago */
+    bool is_damaged;         /* some bytes belong to no sound block */
+    uint64_t sound_size;     /* of the last file added, up to the end of its last sound block */
+
+    char **paths;
+    size_t path_count;
+    size_t path_capacity;
+    struct ops_block *blocks;
+    size_t block_count;
+    size_t block_capacity;
+
+    bool has_open_file; /* only one at a time: a job may have thousands */
+    size_t open_file;
+    int fd;
+    struct buffer stored;
+    struct buffer raw;
+};
+
+/* Warns about damage. Fails only if the file cannot be read or is of a newer version. */
+bool ops_index_add(struct ops_index *index, const char *path, struct error *error);
+
+/* Call after the last file. Drops the copies that an interrupted merge leaves. */
+void ops_index_sort(struct ops_index *index);
+
+/* Both are valid until the next call. They warn when they fail. */
+bool ops_index_read_stored(struct ops_index *index, const struct ops_block *block,
+                           struct text *stored);
+bool ops_index_read_payload(struct ops_index *index, const struct ops_block *block,
+                            struct cursor *payload);
+
+void ops_index_warn(const struct ops_index *index, const struct ops_block *block, const char *what);
+void ops_index_free(struct ops_index *index);

@@ -1,0 +1,191 @@
+#include "format/ops/ops_reader.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/codec.h"
+#include "format/ops/ops_decoder.h"
+
+enum { MAX_DRIFT_PPB = NS_PER_S / 2 };
+
+struct stream_blocks {
+    const struct ops_block *content; /* events and summaries, in order */
+    const struct ops_block *end;
+    struct ops_loss loss;
+    struct ops_clock clock;
+};
+
+static bool is_content(const struct ops_block *block)
+{
+    return block->header.type == OPS_BLOCK_EVENTS || block->header.type == OPS_BLOCK_SUMMARY;
+}
+
+static bool read_record(struct ops_index *index, const struct ops_block *block, unsigned type,
+                        struct cursor *body)
+{
+    struct cursor payload;
+    return ops_index_read_payload(index, block, &payload) && ops_find_record(payload, type, body);
+}
+
+/* Of the heads and of the clock corrections, the last one holds. */
+static void read_description(struct ops_index *index, const struct ops_block *block,
+                             struct stream_blocks *blocks)
+{
+    struct cursor body;
+    if (block->header.type == OPS_BLOCK_HEAD && read_record(index, block, OPS_LOSS, &body) &&
+        cursor_left(&body) >= sizeof blocks->loss) {
+        memcpy(&blocks->loss, body.at, sizeof blocks->loss);
+    } else if (block->header.type == OPS_BLOCK_CLOCK &&
+               read_record(index, block, OPS_CLOCK, &body)) {
+        struct ops_clock clock;
+        clock.at_ns = (int64_t)cursor_varint_below(&body, EVENT_TIME_LIMIT_NS);
+        clock.offset_ns = cursor_signed(&body);
+        clock.drift_ppb = cursor_signed(&body);
+        if (!body.failed && clock.drift_ppb > -MAX_DRIFT_PPB && clock.drift_ppb < MAX_DRIFT_PPB)
+            blocks->clock = clock;
+    }
+}
+
+static bool follows(const struct ops_block *block, const struct ops_block *previous)
+{
+    return block->header.sequence == previous->header.sequence + 1;
+}
+
+/* A summary must not speak for a block that is missing by accident: the table would then show
+ * what the timeline cannot. Returns the block to start from. */
+static const struct ops_block *offer_summary(struct ops_index *index,
+                                             const struct stream_blocks *blocks, struct sink *sink,
+                                             bool *was_taken)
+{
+    const struct ops_block *first = blocks->content, *last = first;
+    *was_taken = false;
+    if (!sink->summary || (first->header.sequence && first->header.type != OPS_BLOCK_SUMMARY))
+        return first;
+    while (last + 1 < blocks->end && follows(last + 1, last))
+        last++;
+    for (size_t left = (size_t)(last - first) + 1; left > 0; left--) {
+        const struct ops_block *block = first + left - 1;
+        struct cursor body;
+        *was_taken = block->header.type == OPS_BLOCK_SUMMARY &&
+                     read_record(index, block, OPS_SUMMARY, &body) && sink->summary(sink, body);
+        if (*was_taken)
+            return block;
+    }
+    return first;
+}
+
+static int64_t block_start_ns(struct ops_index *index, const struct ops_block *block,
+                              const struct ops_clock *clock)
+{
+    struct cursor body;
+    if (!read_record(index, block, OPS_INTERVAL, &body))
+        return 0;
+    cursor_varint(&body);
+    return ops_clock_correct(clock, (int64_t)cursor_varint_below(&body, EVENT_TIME_LIMIT_NS));
+}
+
+/* Returns whether the last block is a place where the writer stopped. */
+static bool read_content(struct ops_index *index, const struct stream_blocks *blocks,
+                         struct ops_decoder *decoder)
+{
+    struct stream *stream = decoder->stream;
+    const struct ops_block *first = blocks->content;
+    bool has_summary, is_missing_blocks = false;
+    const struct ops_block *start = offer_summary(index, blocks, stream->sink, &has_summary);
+    if (first->header.sequence && first->header.type == OPS_BLOCK_SUMMARY) {
+        if (has_summary)
+            stream->kept_from_ns = block_start_ns(index, first, &blocks->clock);
+        is_missing_blocks = !has_summary && stream->sink->summary;
+    } else if (first->header.sequence) {
+        is_missing_blocks = true;
+    }
+
+    struct ops_block_facts facts = {0};
+    for (const struct ops_block *block = start; block < blocks->end; block++) {
+        struct cursor payload;
+        is_missing_blocks |= block > start && !follows(block, block - 1);
+        if (!ops_index_read_payload(index, block, &payload)) {
+            stream->damaged = true;
+        } else if (!ops_decode_block(decoder, payload, &facts)) {
+            ops_index_warn(index, block, "is malformed: the rest of it is skipped");
+            stream->damaged = true;
+        } else if (has_summary) {
+            stream_cover(stream, facts.stream_from_ns);
+        }
+    }
+    if (is_missing_blocks && !index->is_damaged)
+        warn("'%s' is missing blocks of process %" PRId64, index->paths[first->file],
+             stream->process.pid);
+    stream->damaged |= is_missing_blocks;
+    return facts.is_whole;
+}
+
+static int64_t valid_time(const struct ops_clock *clock, int64_t time_ns)
+{
+    return ops_clock_correct(clock, MAX(0, MIN(time_ns, EVENT_TIME_LIMIT_NS - 1)));
+}
+
+static bool read_stream(struct ops_index *index, const struct stream_blocks *blocks,
+                        struct name_table *names, struct sink *sink, struct error *error)
+{
+    struct stream *stream = stream_create(sink, names);
+    if (!stream)
+        return error_no_memory(error);
+    struct ops_decoder decoder = {.stream = stream, .names = names, .clock = blocks->clock};
+    bool is_whole = blocks->content < blocks->end && read_content(index, blocks, &decoder);
+    if (blocks->loss.events) {
+        int64_t to_ns = valid_time(&blocks->clock, blocks->loss.to_ns);
+        stream_gap(stream, valid_time(&blocks->clock, blocks->loss.from_ns), to_ns,
+                   blocks->loss.events);
+        stream_cover(stream, to_ns);
+    }
+    stream->damaged |= index->is_damaged || !is_whole;
+    stream_finish(stream);
+    bool ok = !stream->out_of_memory || error_no_memory(error);
+    ops_decoder_free(&decoder);
+    stream_destroy(stream);
+    return ok;
+}
+
+static bool check_codecs(const struct ops_index *index, struct error *error)
+{
+    for (size_t i = 0; i < index->block_count; i++)
+        if (index->blocks[i].header.codec == OPS_CODEC_ZSTD && !zstd_load())
+            return error_set(error,
+                             "'%s' needs libzstd.so.1: install zstd (libzstd1 on Debian and "
+                             "Ubuntu)",
+                             index->paths[index->blocks[i].file]);
+    return true;
+}
+
+bool ops_read(struct ops_index *index, struct sink *sink, struct error *error)
+{
+    struct name_table names;
+    name_table_init(&names);
+    ops_index_sort(index);
+    bool ok = check_codecs(index, error), has_streams = false;
+    for (size_t at = 0; ok && at < index->block_count;) {
+        const struct ops_block *all = index->blocks;
+        uint64_t id = all[at].header.stream_id;
+        struct stream_blocks blocks = {0};
+        bool has_head = false;
+        for (; at < index->block_count && all[at].header.stream_id == id && !is_content(&all[at]);
+             at++) {
+            has_head |= all[at].header.type == OPS_BLOCK_HEAD;
+            read_description(index, &all[at], &blocks);
+        }
+        blocks.content = all + at;
+        while (at < index->block_count && all[at].header.stream_id == id)
+            at++;
+        blocks.end = all + at;
+        if (has_head || blocks.content < blocks.end) {
+            ok = read_stream(index, &blocks, &names, sink, error);
+            has_streams = true;
+        }
+    }
+    /* With nothing to carry the news, an empty stream says that the file is not whole. */
+    if (ok && !has_streams && index->path_count)
+        ok = read_stream(index, &(struct stream_blocks){0}, &names, sink, error);
+    name_table_free(&names);
+    return ok;
+}

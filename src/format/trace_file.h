@@ -1,0 +1,23 @@
+/* A trace's place on the disk: who is using it, and how a new recording takes it over. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "format/output.h"
+
+enum trace_use { TRACE_UNUSED, TRACE_IN_USE, TRACE_AWAITS_RECOVERY };
+
+/* Of one file, whatever its parts. `journal` gets the journal that it names, or "". */
+enum trace_use file_use(const char *path, char journal[PATH_MAX]);
+
+struct claim {
+    const char *path;     /* absolute */
+    bool goes_beside;     /* the name is a parent's: add the pid */
+    bool numbers_earlier; /* keep an earlier trace as NAME.1.EXT, not as NAME.prev.EXT */
+    int64_t pid;
+};
+
+/* Opens an empty, locked file. An earlier trace is moved aside. One that is in use or awaits
+ * recovery is left alone, with a warning, and the pid is added to the name. */
+bool trace_claim(const struct claim *claim, struct output *output, struct error *error);

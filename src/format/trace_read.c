@@ -1,0 +1,106 @@
+#include "format/trace_read.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "format/chrome/chrome_reader.h"
+#include "format/ops/ops_reader.h"
+#include "format/parts.h"
+#include "format/trace_file.h"
+
+/* Also knows a file whose first bytes are damaged, by the block that follows them. */
+static bool holds_ops(int fd)
+{
+    char head[sizeof(struct ops_file_header) + sizeof(struct ops_block_header)];
+    struct ops_block_header block;
+    ssize_t size = pread(fd, head, sizeof head, 0);
+    if (size <= 0)
+        return false;
+    memcpy(&block, head + sizeof(struct ops_file_header), sizeof block);
+    return ops_has_magic((struct text){head, (size_t)size}) ||
+           (size == sizeof head && ops_block_header_is_valid(&block));
+}
+
+bool trace_is_ops(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    bool is_ops = fd >= 0 && holds_ops(fd);
+    if (fd >= 0)
+        close(fd);
+    return is_ops;
+}
+
+static bool read_file(const char *path, bool has_parts, struct ops_index *index, struct sink *sink,
+                      struct error *error)
+{
+    bool is_stdin = strcmp(path, "-") == 0;
+    int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) != 0)
+        return (errno == ENOENT && has_parts) ||
+               error_set_errno(error, errno, "cannot read '%s'", path);
+    bool is_empty = S_ISREG(status.st_mode) && status.st_size == 0;
+    bool is_ops = holds_ops(fd) || (is_empty && text_has_suffix(path, ".ops"));
+    if (!is_ops && !S_ISDIR(status.st_mode) && !(is_empty && has_parts))
+        return chrome_read(fd, is_stdin ? "standard input" : path, sink, error);
+    close(fd);
+    if (S_ISDIR(status.st_mode))
+        return error_set_errno(error, EISDIR, "cannot read '%s'", path);
+    return (is_empty && has_parts) || ops_index_add(index, is_stdin ? "/dev/stdin" : path, error);
+}
+
+static void say_what_is_missing(const char *path, bool has_parts, const struct part_list *parts)
+{
+    char journal[PATH_MAX];
+    struct stat status;
+    enum trace_use use = stat(path, &status) == 0 && S_ISREG(status.st_mode)
+                             ? file_use(path, journal)
+                             : TRACE_UNUSED;
+    bool is_in_use = use == TRACE_IN_USE, has_journal = use == TRACE_AWAITS_RECOVERY;
+    for (size_t i = 0; i < parts->count; i++) {
+        use = file_use(parts->items[i].path, journal);
+        is_in_use |= use == TRACE_IN_USE;
+        has_journal |= use == TRACE_AWAITS_RECOVERY;
+    }
+    if (has_journal)
+        warn("'%s' has a journal waiting, with the last events of a process that died. To add "
+             "them: opscope recover %s",
+             path, path);
+    else if (is_in_use)
+        warn("'%s' is still being recorded", path);
+    else if (has_parts)
+        warn("'%s' is still in parts. To gather them: opscope recover %s", path, path);
+}
+
+static bool read_with_parts(const char *path, struct read_options options, struct ops_index *index,
+                            struct sink *sink, struct error *error)
+{
+    struct part_list parts = {0};
+    bool has_parts = !options.skips_parts && parts_exist(path);
+    if (has_parts && !parts_list(path, &parts, error))
+        return false;
+    if (!options.is_quiet)
+        say_what_is_missing(path, has_parts, &parts);
+    bool ok = read_file(path, has_parts, index, sink, error);
+    for (size_t i = 0; ok && i < parts.count; i++) {
+        const struct part *part = &parts.items[i];
+        /* keep_last may have deleted it since the listing. */
+        ok = part->is_gathered || ops_index_add(index, part->path, error) ||
+             !path_exists(part->path);
+    }
+    part_list_free(&parts);
+    return ok;
+}
+
+bool trace_read(const char *const *paths, size_t count, struct read_options options,
+                struct sink *sink, struct error *error)
+{
+    struct ops_index index = {.skip_payload_check = options.is_fresh};
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = read_with_parts(paths[i], options, &index, sink, error);
+    ok = ok && ops_read(&index, sink, error);
+    ops_index_free(&index);
+    return ok;
+}

@@ -1,0 +1,49 @@
+#include "format/writer.h"
+
+#include "base/text.h"
+
+const struct format *format_for_path(const char *path, bool *is_gzip, struct error *error)
+{
+    *is_gzip = text_has_suffix(path, ".gz");
+    if (text_has_suffix(path, ".pftrace") || text_has_suffix(path, ".pftrace.gz") ||
+        text_has_suffix(path, ".ops.gz")) {
+        error_set(error, "cannot write '%s': the formats are .ops, .json and .json.gz", path);
+        return NULL;
+    }
+    return text_has_suffix(path, ops_format.extension) ? &ops_format : &chrome_format;
+}
+
+struct writer *writer_create(const struct format *format, struct output *output,
+                             const char *journal, struct writer_state state)
+{
+    struct writer *writer = format->create();
+    if (writer) {
+        writer->format = format;
+        writer->output = output;
+        writer->journal = journal;
+        writer->state = state;
+    }
+    return writer;
+}
+
+uint64_t events_worth(const struct event *events, size_t count)
+{
+    uint64_t worth = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint8_t kind = events[i].kind;
+        if (kind == EVENT_GAP)
+            worth += events[i].gap.dropped;
+        else
+            worth += kind == EVENT_SPAN || kind == EVENT_COUNTER || kind == EVENT_INSTANT;
+    }
+    return worth;
+}
+
+void writer_count_loss(struct writer_state *state, uint64_t events, int64_t from_ns, int64_t to_ns)
+{
+    if (!state->loss.events)
+        state->loss.from_ns = MIN(from_ns, to_ns);
+    state->loss.to_ns = to_ns;
+    state->loss.events += events;
+    state->ever_lost += events;
+}

@@ -1,0 +1,23 @@
+/* File names with %p (pid), %h (host), %r (rank), %t (time) and %% in them. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/file.h"
+
+struct pattern_values {
+    int64_t pid;
+    const char *host;
+    uint32_t rank;
+};
+
+/* Any other "%" stands for itself. False, with errno, if the result is too long. */
+bool pattern_expand(char path[PATH_MAX], const char *pattern, const struct pattern_values *values);
+
+/* Against the working directory, whose own "%" signs are not placeholders. */
+bool pattern_absolute(char absolute[PATH_MAX], const char *pattern);
+
+bool pattern_has_pid(const char *pattern);
+
+/* As the usual launchers set it, or 0. */
+uint32_t rank_from_environment(void);

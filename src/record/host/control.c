@@ -1,0 +1,355 @@
+#include "record/host/control.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/codec.h"
+#include "record/file_pattern.h"
+#include "record/host/ancestry.h"
+#include "record/host/lock.h"
+#include "record/host/session.h"
+#include "record/host/switches.h"
+#include "record/run_environment.h"
+
+struct control {
+    struct settings settings;
+    struct capture_plan plan;
+    opscope_state state;
+    bool is_finished; /* by a dump, since the last start */
+};
+
+/* Changed under both locks, so that a fork never sees half of a change. */
+static struct control controls[OWNERS];
+static _Atomic opscope_state states[OWNERS];
+static struct settings from_environment;
+static struct lock lock;
+static int cancel_state;
+static bool is_under_run;
+
+/* The change being prepared. It is too large for the stack of a thread that we did not make. */
+static struct control draft;
+
+bool control_lock(struct error *error)
+{
+    session_init();
+    if (!hot_page.is_ours)
+        return error_set(error, "a process that was forked without fork() cannot record");
+    if (!lock_acquire(&lock))
+        return error_set(error, "another thread's call to the profiler has not returned");
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    return true;
+}
+
+bool control_try_lock(void)
+{
+    return lock_try(&lock) && pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state) == 0;
+}
+
+void control_unlock(void)
+{
+    int state = cancel_state;
+    lock_release(&lock);
+    pthread_setcancelstate(state, NULL);
+}
+
+opscope_state control_state(enum owner owner)
+{
+    return states[owner];
+}
+
+bool control_is_under_run(void)
+{
+    return is_under_run;
+}
+
+static bool call_drain(struct command *command)
+{
+    return session_start_drain(&command->error) && drain_thread_call(command);
+}
+
+bool control_call(struct command *command)
+{
+    if (!control_lock(&command->error))
+        return false;
+    bool ok = call_drain(command);
+    control_unlock();
+    return ok;
+}
+
+static bool send(struct command *command, struct error *error)
+{
+    if (call_drain(command))
+        return true;
+    *error = command->error;
+    return false;
+}
+
+static void publish_locked(enum owner owner)
+{
+    const struct control *control = &controls[owner];
+    session_set_plan(owner, &control->plan);
+    switches_set(owner, &control->settings, control->state == OPSCOPE_RUNNING);
+    states[owner] = control->state;
+}
+
+static bool commit(enum owner owner, struct error *error)
+{
+    struct process_guard guard;
+    if (!process_lock(&guard))
+        return error_set(error, "the profiler's lock is stuck");
+    if (draft.state != OPSCOPE_STOPPED && controls[owner].state == OPSCOPE_STOPPED)
+        switches_restart_schedule(owner);
+    controls[owner] = draft;
+    settings_copy_process_keys(&controls[OWNERS - 1 - owner].settings, &draft.settings);
+    session_set_options(&draft.settings);
+    publish_locked(owner);
+    process_unlock(&guard);
+    switches_notify();
+    return true;
+}
+
+static void update_plan(enum owner owner, struct control *control)
+{
+    control->plan.is_running = control->state != OPSCOPE_STOPPED;
+    control->plan.is_discrete = owner == OWNER_PROGRAM && !control->settings.continuous_dump;
+    control->plan.period_ns = control->settings.dump_period_ns;
+    control->plan.keep_last = control->settings.keep_last;
+}
+
+static bool send_plan(enum owner owner, unsigned flags, struct error *error)
+{
+    static struct command command;
+    update_plan(owner, &draft);
+    command = (struct command){COMMAND_REPLAN, owner, flags, .plan = draft.plan};
+    return send(&command, error);
+}
+
+static bool resolve_filename(const struct settings *settings, char path[PATH_MAX],
+                             struct error *error)
+{
+    return pattern_absolute(path, settings->filename) ||
+           error_set_errno(error, errno, "cannot create '%s'", settings->filename);
+}
+
+static bool check_journal_settings(const struct settings *before, const struct settings *after,
+                                   struct error *error)
+{
+    struct stat status;
+    bool is_new_folder = strcmp(before->journal_dir, after->journal_dir) != 0;
+    if (is_new_folder && after->journal_dir[0] &&
+        (stat(after->journal_dir, &status) != 0 || !S_ISDIR(status.st_mode)))
+        return error_set(error, "journal_dir '%s' is not a folder", after->journal_dir);
+    static bool has_warned;
+    if (session_has_journal() && !has_warned &&
+        (is_new_folder || before->buffer_size != after->buffer_size ||
+         before->clock != after->clock)) {
+        has_warned = true;
+        warn("this process has its journal already: journal_dir, buffer_size and clock now apply "
+             "only to its forked children");
+    }
+    return true;
+}
+
+/* Whether the program's settings now call for another file. */
+static bool choose_file(const struct control *before, bool is_filename_given, unsigned *flags,
+                        struct error *error)
+{
+    /* Without this, a relative name would follow the host into another directory. */
+    bool is_renamed = strcmp(before->settings.filename, draft.settings.filename) != 0;
+    if ((is_renamed || is_filename_given) &&
+        !resolve_filename(&draft.settings, draft.plan.path, error))
+        return false;
+    is_renamed = strcmp(before->plan.path, draft.plan.path) != 0;
+    bool is_over = before->is_finished && before->state == OPSCOPE_STOPPED;
+    if (!is_renamed && !(is_filename_given && is_over && before->settings.continuous_dump) &&
+        keep_last_is_set(before->settings.keep_last) == keep_last_is_set(draft.settings.keep_last))
+        return true;
+    *flags |= REPLAN_NEW_FILE | (before->is_finished ? REPLAN_FINISHED : 0);
+    draft.is_finished = false;
+    draft.plan.goes_beside &= !is_renamed;
+    draft.plan.is_armed = draft.state != OPSCOPE_STOPPED;
+    *flags |= draft.plan.is_armed ? REPLAN_OPEN_NOW : 0;
+    return true;
+}
+
+static bool check_run_settings(const struct control *before, bool is_filename_given,
+                               struct error *error)
+{
+    if (is_filename_given)
+        return error_set(error, "the file of `opscope run` cannot be changed while it runs");
+    if (keep_last_is_set(draft.settings.keep_last) && !text_has_suffix(before->plan.path, ".ops"))
+        return error_set(error, "keep_last needs a trace whose name ends in .ops");
+    return true;
+}
+
+bool control_configure(enum owner owner, size_t count, const char *const *keys,
+                       const char *const *values, bool resets, struct error *error)
+{
+    const struct control *before = &controls[owner];
+    bool is_filename_given = resets;
+    draft = *before;
+    if (resets)
+        settings_copy_mxnet_keys(&draft.settings, &from_environment);
+    for (size_t i = 0; i < count; i++) {
+        if (!settings_set(&draft.settings, keys[i], values[i], error))
+            return false;
+        const char *key = settings_canonical_key(keys[i]);
+        is_filename_given |= key && strcmp(key, "filename") == 0;
+    }
+    if (!settings_check(&draft.settings, error) ||
+        !check_journal_settings(&before->settings, &draft.settings, error))
+        return false;
+
+    unsigned flags = 0;
+    if (before->settings.aggregate_stats && !draft.settings.aggregate_stats)
+        flags |= REPLAN_RESET_STATS;
+    if (owner == OWNER_RUN
+            ? !check_run_settings(before, is_filename_given, error)
+            : before->plan.is_armed && !choose_file(before, is_filename_given, &flags, error))
+        return false;
+    if (!before->plan.is_armed && strcmp(before->settings.filename, draft.settings.filename) != 0)
+        draft.plan.goes_beside = false;
+    update_plan(owner, &draft);
+    bool needs_drain = before->plan.is_armed || (flags && session_has_journal());
+    return (!needs_drain || send_plan(owner, flags, error)) && commit(owner, error);
+}
+
+bool control_get(enum owner owner, const char *key, struct buffer *value, struct error *error)
+{
+    return settings_get(&controls[owner].settings, key, value, error);
+}
+
+static bool start(enum owner owner, struct error *error)
+{
+    zstd_load(); /* here, as the drain would wait for the loader's lock if our caller held it */
+    if (!draft.plan.is_armed && !resolve_filename(&draft.settings, draft.plan.path, error))
+        return false;
+    draft.plan.is_armed = true;
+    draft.state = OPSCOPE_RUNNING;
+    draft.is_finished = false;
+    return send_plan(owner, REPLAN_OPEN_NOW, error) && commit(owner, error);
+}
+
+/* It stops even if the flush fails. */
+static bool stop(enum owner owner, bool closes, struct error *error)
+{
+    if (!draft.plan.is_armed)
+        return true;
+    unsigned flags = REPLAN_FLUSH | (draft.state != OPSCOPE_STOPPED ? REPLAN_OPEN_NOW : 0);
+    draft.state = OPSCOPE_STOPPED;
+    if (closes) {
+        flags = REPLAN_FLUSH | REPLAN_NEW_FILE | REPLAN_FINISHED;
+        draft.plan.is_armed = draft.is_finished = false;
+    }
+    update_plan(owner, &draft);
+    return session_start_drain(error) && commit(owner, error) && send_plan(owner, flags, error);
+}
+
+bool control_change_state(enum owner owner, enum control_verb verb, struct error *error)
+{
+    draft = controls[owner];
+    if (verb == CONTROL_RUN)
+        return start(owner, error);
+    if (verb == CONTROL_STOP || verb == CONTROL_CLOSE)
+        return stop(owner, verb == CONTROL_CLOSE, error);
+    if (draft.state != OPSCOPE_STOPPED)
+        draft.state = verb == CONTROL_PAUSE ? OPSCOPE_PAUSED : OPSCOPE_RUNNING;
+    return commit(owner, error);
+}
+
+bool control_dump(enum owner owner, bool is_finished, struct error *error)
+{
+    draft = controls[owner];
+    if (!draft.plan.is_armed)
+        return true;
+    draft.is_finished |= is_finished;
+    return commit(owner, error) && send(&(struct command){COMMAND_DUMP, .owner = owner}, error);
+}
+
+struct stats *control_take_stats(enum owner owner, bool resets, struct error *error)
+{
+    struct command command = {COMMAND_TAKE_STATS, owner, .flags = resets ? REPLAN_RESET_STATS : 0};
+    if (session_has_journal())
+        return send(&command, error) ? command.stats : NULL;
+    struct stats *empty = stats_create();
+    if (!empty)
+        error_no_memory(error);
+    return empty;
+}
+
+static void read_run_commands(struct control *run)
+{
+    const char *commands = secure_getenv(RUN_COMMANDS_VARIABLE);
+    char *lines = commands ? strdup(commands) : NULL, *rest = lines;
+    for (const char *line; (line = strsep(&rest, "\n")) != NULL;) {
+        struct error error;
+        if (strcmp(line, "pause") == 0)
+            run->state = OPSCOPE_PAUSED;
+        else if (strncmp(line, "set ", 4) == 0 &&
+                 !settings_assign(&run->settings, line + 4, &error))
+            warn("ignoring a setting of `opscope run`: %s", error.text);
+    }
+    free(lines);
+}
+
+static void join_run(const char *path)
+{
+    struct control *run = &controls[OWNER_RUN];
+    is_under_run = true;
+    run->plan.is_armed = true;
+    run->state = OPSCOPE_RUNNING;
+    text_copy(run->plan.path, sizeof run->plan.path, text_of(path));
+    read_run_commands(run);
+    settings_copy_process_keys(&controls[OWNER_PROGRAM].settings, &run->settings);
+}
+
+static void autostart(struct control *program)
+{
+    struct error error;
+    if (!resolve_filename(&program->settings, program->plan.path, &error)) {
+        warn("autostart: %s", error.text);
+        return;
+    }
+    program->plan.is_armed = true;
+    program->plan.goes_beside = has_autostarted_ancestor();
+    program->state = OPSCOPE_RUNNING;
+}
+
+void control_init(void)
+{
+    struct process_guard guard;
+    settings_set_defaults(&from_environment);
+    settings_read_environment(&from_environment);
+    for (int owner = 0; owner < OWNERS; owner++) {
+        controls[owner].settings = from_environment;
+        controls[owner].plan.rank = rank_from_environment();
+    }
+    const char *run_path = secure_getenv(RUN_VARIABLE);
+    if (run_path && run_path[0] == '/')
+        join_run(run_path);
+    if (from_environment.autostart)
+        autostart(&controls[OWNER_PROGRAM]);
+    if (is_under_run || from_environment.autostart)
+        zstd_load(); /* now, as the first event may come anywhere */
+    if (!process_lock(&guard))
+        return;
+    session_set_options(&controls[OWNER_PROGRAM].settings);
+    for (int owner = 0; owner < OWNERS; owner++) {
+        update_plan(owner, &controls[owner]);
+        publish_locked(owner);
+    }
+    process_unlock(&guard);
+    if (controls[OWNER_RUN].state == OPSCOPE_PAUSED)
+        session_start_drain(NULL); /* or `opscope ctl` would have no one to talk to */
+}
+
+void control_after_fork(void)
+{
+    struct control *program = &controls[OWNER_PROGRAM];
+    program->plan.goes_beside = true;
+    program->plan.is_armed &= program->state != OPSCOPE_STOPPED;
+    for (int owner = 0; owner < OWNERS; owner++)
+        publish_locked(owner);
+    switches_set_tripwire(is_under_run && controls[OWNER_RUN].state != OPSCOPE_RUNNING);
+}

@@ -1,0 +1,200 @@
+/* Every kind of record but the begins and ends of the fast path. */
+#include "record/host/events.h"
+
+#include <errno.h>
+#include <math.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "record/host/api_calls.h"
+#include "record/host/last_error.h"
+#include "record/host/producer.h"
+#include "record/host/session.h"
+#include "record/host/switches.h"
+
+static unsigned owners_of(opscope_name name)
+{
+    unsigned route = route_of(name);
+    if (UNLIKELY(route == ROUTE_SLOW)) { /* the tripwire */
+        int saved_errno = errno;
+        session_journal();
+        session_start_drain_if_safe();
+        errno = saved_errno;
+    }
+    return route & OWNER_BITS;
+}
+
+static void put_operand(struct record *record, struct operand operand)
+{
+    memcpy(record + 1, &operand, sizeof operand);
+}
+
+static opscope_span begin(opscope_name name, unsigned owners)
+{
+    struct producer *self = producer_self();
+    struct record *record = producer_reserve(self, 1, owners, false);
+    if (!record)
+        return (opscope_span){{0, 0}};
+    record->word = record_word(RECORD_BEGIN, owners, name & NAME_INDEX_MASK);
+    opscope_span span = {{self->end_word | owners, self->identity}};
+    self->end_word += 1 << RECORD_PAYLOAD_SHIFT;
+    producer_commit(self, 1);
+    return span;
+}
+
+opscope_span producer_begin_slowly(opscope_name name)
+{
+    unsigned owners = owners_of(name);
+    if (!owners)
+        return (opscope_span){{0, 0}};
+    if (!(name >> NAME_INDEX_BITS & CLASS_COUNTED))
+        return begin(name, owners);
+    api_call_entered(owners);
+    opscope_span span = begin(name, owners);
+    if (span.opaque[0])
+        span.opaque[1] |= SPAN_IS_COUNTED;
+    else
+        api_call_left(owners);
+    return span;
+}
+
+void producer_end_slowly(opscope_span span)
+{
+    if (!producer_knows(span))
+        return;
+    struct producer *self = producer_self();
+    unsigned owners = span.opaque[0] & OWNER_BITS;
+    size_t count = (span.opaque[1] & ~SPAN_IS_COUNTED) == self->identity ? 1 : 2;
+    struct record *record = producer_reserve(self, count, owners, true);
+    if (record && producer_owns(self, span)) {
+        record->word = span.opaque[0];
+        producer_commit(self, 1);
+    } else if (record) {
+        record->word =
+            record_word(RECORD_FOREIGN_END, owners, span.opaque[0] >> RECORD_PAYLOAD_SHIFT);
+        put_operand(record, (struct operand){.thread = (uint32_t)span.opaque[1]});
+        producer_commit(self, 2);
+    }
+    if (span.opaque[1] & SPAN_IS_COUNTED)
+        api_call_left(owners);
+}
+
+static void record_arg(opscope_span span, opscope_name key, struct arg arg)
+{
+    if (!key || !producer_knows(span))
+        return;
+    struct producer *self = producer_self();
+    unsigned owners = span.opaque[0] & OWNER_BITS;
+    bool is_string = arg.type == ARG_STRING;
+    size_t count = 2 + (is_string ? records_for_text(arg.string.size) : 0);
+    struct record *record = producer_reserve(self, count, owners, false);
+    if (!record)
+        return;
+    producer_owns(self, span);
+    record->word = record_word(RECORD_ARG, owners, span.opaque[0] >> RECORD_PAYLOAD_SHIFT);
+    put_operand(record,
+                (struct operand){is_string ? arg.string.size : (uint64_t)arg.integer,
+                                 (uint32_t)span.opaque[1], key & NAME_INDEX_MASK, arg.type});
+    if (is_string)
+        memcpy(record + 2, arg.string.data, arg.string.size);
+    producer_commit(self, count);
+}
+
+void opscope_arg_int(opscope_span span, opscope_name key, int64_t value)
+{
+    record_arg(span, key, (struct arg){.type = ARG_INTEGER, .integer = value});
+}
+
+void opscope_arg_double(opscope_span span, opscope_name key, double value)
+{
+    record_arg(span, key, (struct arg){.type = ARG_DOUBLE, .real = value});
+}
+
+void opscope_arg_bool(opscope_span span, opscope_name key, bool value)
+{
+    record_arg(span, key, (struct arg){.type = ARG_BOOL, .integer = value});
+}
+
+static struct text leading_text(const char *string, size_t limit)
+{
+    struct text text = {string, strnlen(string, limit + 1)};
+    return (struct text){string, utf8_prefix(text, limit)};
+}
+
+void opscope_arg_string(opscope_span span, opscope_name key, const char *value)
+{
+    if (span.opaque[0])
+        record_arg(
+            span, key,
+            (struct arg){.type = ARG_STRING,
+                         .string = leading_text(value ? value : "", RECORD_MAX_STRING_BYTES)});
+}
+
+void record_sample(opscope_name name, unsigned owners, struct number value)
+{
+    struct producer *self = producer_self();
+    struct record *record = owners ? producer_reserve(self, 2, owners, false) : NULL;
+    if (!record)
+        return;
+    record->word = record_word(RECORD_SAMPLE, owners, name & NAME_INDEX_MASK);
+    put_operand(record, (struct operand){.value = (uint64_t)value.integer,
+                                         .type = value.is_double ? ARG_DOUBLE : ARG_INTEGER});
+    producer_commit(self, 2);
+}
+
+void opscope_sample(opscope_name name, int64_t value)
+{
+    record_sample(name, owners_of(name), (struct number){.integer = value});
+}
+
+void opscope_sample_double(opscope_name name, double value)
+{
+    if (isfinite(value))
+        record_sample(name, owners_of(name), (struct number){.is_double = true, .real = value});
+}
+
+void opscope_instant(opscope_name name, opscope_mark_scope scope)
+{
+    struct producer *self = producer_self();
+    unsigned owners = owners_of(name);
+    struct record *record = owners ? producer_reserve(self, 1, owners, false) : NULL;
+    if (!record)
+        return;
+    record->word =
+        record_word(RECORD_INSTANT, owners,
+                    (uint64_t)(uint8_t)scope << NAME_INDEX_BITS | (name & NAME_INDEX_MASK));
+    producer_commit(self, 1);
+}
+
+static pthread_key_t name_key;
+static bool has_name_key;
+
+static void release_thread_name(void *name)
+{
+    producer_set_name(NULL);
+    free(name);
+}
+
+static void create_name_key(void)
+{
+    has_name_key = pthread_key_create(&name_key, release_thread_name) == 0;
+}
+
+/* The name is kept, as the thread may not record until later, or may go on in a forked child. */
+int opscope_set_thread_name(const char *name)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (!name || !name[0])
+        return fail("a thread's name must not be null or empty");
+    pthread_once(&once, create_name_key);
+    char *copy =
+        has_name_key ? strndup(name, leading_text(name, RECORD_MAX_THREAD_NAME_BYTES).size) : NULL;
+    char *earlier = copy ? pthread_getspecific(name_key) : NULL;
+    if (!copy || pthread_setspecific(name_key, copy) != 0) {
+        free(copy);
+        return fail("out of memory");
+    }
+    producer_set_name(copy);
+    free(earlier);
+    return 0;
+}

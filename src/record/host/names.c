@@ -1,0 +1,242 @@
+#include "record/host/names.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "base/hash.h"
+#include "event/event.h"
+#include "record/host/lock.h"
+#include "record/host/session.h"
+#include "record/host/switches.h"
+
+/* A request is a class, or this, which lets the category choose. */
+enum { CLASS_BY_CATEGORY = 0 };
+enum { FIRST_TABLE_SLOTS = 512 };
+
+struct request {
+    struct text category;
+    struct text name;
+    struct text device;
+    uint32_t class;
+};
+
+/* Read without a lock. A slot is a hash above an entry's offset plus one. A table that is
+ * outgrown is left in place, as a reader may still be in it. */
+struct table {
+    size_t capacity;
+    _Atomic uint64_t slots[];
+};
+
+struct builtin_names builtin_names;
+
+static _Atomic(struct table *) table;
+static char *entries;
+static _Atomic uint32_t entries_size;
+static _Atomic uint32_t count;
+static uint32_t builtin_count;
+static _Atomic uint64_t limit = JOURNAL_MAX_NAMES;
+static _Atomic uint64_t folded_before_journal;
+
+static _Atomic(struct journal *) journal;
+static size_t journal_reserved;
+
+static void *map_private(size_t size)
+{
+    void *start = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED)
+        return NULL;
+    madvise(start, size, MADV_NOHUGEPAGE);
+    return start;
+}
+
+static uint32_t hash_request(const struct request *request)
+{
+    uint64_t hash = hash_text(request->class, request->name);
+    return (uint32_t)hash_text(hash_text(hash, request->category), request->device);
+}
+
+static bool matches(const struct name_entry *entry, const struct request *request)
+{
+    struct text category = {(const char *)(entry + 1), entry->category_size};
+    struct text name = {category.data + category.size, entry->name_size};
+    struct text device = {name.data + name.size, entry->device_size};
+    return entry->request == request->class && text_equal(name, request->name) &&
+           text_equal(category, request->category) && text_equal(device, request->device);
+}
+
+static opscope_name find(const struct request *request, uint32_t hash)
+{
+    struct table *current = atomic_load_explicit(&table, memory_order_acquire);
+    for (size_t at = hash; current; at++) {
+        /* Acquire: pairs with the release in place(), which follows the writing of the entry. */
+        uint64_t slot = atomic_load_explicit(&current->slots[at & (current->capacity - 1)],
+                                             memory_order_acquire);
+        if (!slot)
+            break;
+        const struct name_entry *entry = (const void *)(entries + (uint32_t)slot - 1);
+        if (slot >> 32 == hash && matches(entry, request))
+            return entry->result;
+    }
+    return 0;
+}
+
+static void place(struct table *into, uint64_t slot)
+{
+    size_t at = slot >> 32;
+    while (into->slots[at & (into->capacity - 1)])
+        at++;
+    atomic_store_explicit(&into->slots[at & (into->capacity - 1)], slot, memory_order_release);
+}
+
+static bool make_table_room(void)
+{
+    struct table *old = table;
+    if (old && (size_t)count * 2 < old->capacity)
+        return true;
+    size_t capacity = old ? old->capacity * 2 : FIRST_TABLE_SLOTS;
+    struct table *grown = map_private(sizeof *grown + capacity * sizeof *grown->slots);
+    if (!grown)
+        return false;
+    grown->capacity = capacity;
+    for (size_t i = 0; old && i < old->capacity; i++)
+        if (old->slots[i])
+            place(grown, old->slots[i]);
+    atomic_store_explicit(&table, grown, memory_order_release);
+    return true;
+}
+
+static void copy_to_journal(void)
+{
+    struct journal *target = journal;
+    uint32_t size = entries_size;
+    if (!target || !size || !journal_extend(target, JOURNAL_NAMES_AT, &journal_reserved, size))
+        return;
+    uint32_t copied = target->header->names_size;
+    memcpy(journal_at(target, JOURNAL_NAMES_AT + copied), entries + copied, size - copied);
+    atomic_store_explicit(&target->header->names_size, size, memory_order_release);
+}
+
+static uint32_t class_of(const struct request *request)
+{
+    if (request->class != CLASS_BY_CATEGORY)
+        return request->class;
+    if (text_equal(request->category, text_of(CATEGORY_OPERATOR)) ||
+        text_equal(request->category, text_of(CATEGORY_CUSTOM_OPERATOR)))
+        return CLASS_IMPERATIVE;
+    if (text_equal(request->category, text_of(CATEGORY_API)))
+        return CLASS_API;
+    return text_equal(request->category, text_of(CATEGORY_MEMORY)) ? CLASS_MEMORY : CLASS_USER;
+}
+
+static bool has_room(const struct request *request)
+{
+    size_t size = request->category.size + request->name.size + request->device.size;
+    return count - builtin_count < limit &&
+           size + 2 * sizeof(struct name_entry) <= JOURNAL_NAMES_BYTES - entries_size;
+}
+
+/* 0 if there is no room. */
+static opscope_name add(const struct request *request, uint32_t hash)
+{
+    if (!entries || !has_room(request) || !make_table_room())
+        return 0;
+    uint32_t offset = entries_size;
+    struct name_entry *entry = (void *)(entries + offset);
+    *entry = (struct name_entry){(uint32_t)request->category.size,
+                                 (uint32_t)request->name.size,
+                                 (uint32_t)request->device.size,
+                                 request->class == CLASS_SYMBOLIC,
+                                 request->class,
+                                 class_of(request) << NAME_INDEX_BITS | count};
+    char *text = mempcpy(entry + 1, request->category.data, request->category.size);
+    text = mempcpy(text, request->name.data, request->name.size);
+    memcpy(text, request->device.data, request->device.size);
+    entries_size += (uint32_t)name_entry_bytes(entry);
+    count++;
+    copy_to_journal();
+    place(table, (uint64_t)hash << 32 | (offset + 1));
+    return entry->result;
+}
+
+static opscope_name add_builtin(const char *category, const char *name)
+{
+    struct request request = {text_of(category), text_of(name), text_of(""), CLASS_BY_CATEGORY};
+    return add(&request, hash_request(&request));
+}
+
+void names_init(void)
+{
+    entries = map_private(JOURNAL_NAMES_BYTES);
+    add_builtin("", "");
+    add_builtin(CATEGORY_PROFILER, NAME_FOLDED);
+    add_builtin(CATEGORY_PROFILER, "journal full");
+    builtin_names.frame_number = add_builtin("", "frame");
+    builtin_names.frame_rate = add_builtin("", "fps");
+    builtin_names.api_calls = add_builtin(CATEGORY_API, "MXNet C API Calls");
+    builtin_names.api_concurrency = add_builtin(CATEGORY_API, "MXNet C API Concurrency");
+    builtin_count = count;
+}
+
+void names_attach(struct journal *target)
+{
+    journal_reserved = 0;
+    journal = target;
+    if (target)
+        target->header->folded_names += atomic_exchange(&folded_before_journal, 0);
+    copy_to_journal();
+}
+
+void names_set_limit(uint64_t max_names)
+{
+    limit = max_names;
+}
+
+static NOINLINE opscope_name intern_new(const struct request *request, uint32_t hash)
+{
+    struct process_guard guard;
+    int saved_errno = errno;
+    opscope_name name = 0;
+    session_init();
+    if (has_room(request) && process_lock(&guard)) {
+        name = find(request, hash);
+        name = name ? name : add(request, hash);
+        session_note_ordinary_signals(&guard.signals);
+        process_unlock(&guard);
+    }
+    errno = saved_errno;
+    name = name ? name : find(request, hash); /* another thread may have taken the last room */
+    if (name)
+        return name;
+    struct journal *target = journal;
+    *(target ? &target->header->folded_names : &folded_before_journal) += 1;
+    return class_of(request) << NAME_INDEX_BITS | NAME_INDEX_FOLDED;
+}
+
+static opscope_name intern(const char *category, const char *name, const char *device,
+                           uint32_t class)
+{
+    struct request request = {text_of(category), text_of(name), text_of(device), class};
+    uint32_t hash = hash_request(&request);
+    opscope_name found = find(&request, hash);
+    if (UNLIKELY(session_drain_is_overdue()))
+        session_start_drain(NULL);
+    return LIKELY(found) ? found : intern_new(&request, hash);
+}
+
+opscope_name opscope_intern(const char *category, const char *name)
+{
+    return intern(category, name, NULL, CLASS_BY_CATEGORY);
+}
+
+opscope_name opscope_intern_operator(const char *name, const char *device,
+                                     opscope_operator_mode mode)
+{
+    return intern(CATEGORY_OPERATOR, name, device,
+                  mode == OPSCOPE_SYMBOLIC ? CLASS_SYMBOLIC : CLASS_IMPERATIVE);
+}
+
+opscope_name opscope_intern_api(const char *category, const char *name)
+{
+    return intern(category ? category : CATEGORY_API, name, NULL, CLASS_API | CLASS_COUNTED);
+}

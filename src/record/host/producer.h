@@ -1,0 +1,50 @@
+/* A thread's side of the journal: appending records to its own chunk. Begins and ends have a fast
+ * path of their own; everything else reserves, fills and commits. Safe in a signal handler. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "opscope/opscope.h"
+#include "record/journal.h"
+
+/* It lives in thread-local storage and holds nothing that the drain needs, so a thread may end at
+ * any moment without telling anyone. */
+struct producer {
+    struct chunk *chunk;
+    uint32_t offset;
+    uint32_t fast_limit; /* 0 if there is no chunk, or the clock is not the CPU's */
+    uint64_t end_word;   /* of its next span, but for the owners */
+    uint64_t identity;   /* the fork generation above the thread's number; 0 before any chunk */
+    bool is_busy;        /* in the middle of a record, which a signal handler must not touch */
+    bool uses_cpu_counter;
+    uint32_t limit; /* beyond it, the chunk is kept for ends */
+    const char *name;
+};
+
+/* opaque[0] of a span is its end's word, and opaque[1] its thread's identity, with this flag. */
+#define SPAN_IS_COUNTED ((uint64_t)1 << 63)
+
+struct producer *producer_self(void);
+
+/* Room for `count` records, with the first one stamped. NULL if the event was dropped, which has
+ * been counted, or if there is no journal. */
+struct record *producer_reserve(struct producer *self, size_t count, unsigned owners, bool is_end);
+void producer_commit(struct producer *self, size_t count);
+
+/* Whether this span began in this process, and so in this journal. */
+bool producer_knows(opscope_span span);
+
+/* Whether this thread began the span. If not, it marks the chunk for the drain to search.
+ * Call between reserving and committing. */
+bool producer_owns(struct producer *self, opscope_span span);
+
+/* Takes `name`, which must last as long as the thread, or until it is replaced. */
+void producer_set_name(const char *name);
+
+/* In a forked child. */
+void producer_forget_journal(void);
+
+/* Where the fast path turns when it cannot go on. In events.c. */
+opscope_span producer_begin_slowly(opscope_name name);
+void producer_end_slowly(opscope_span span);

@@ -1,0 +1,240 @@
+#include "record/host/session.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "opscope/adapter.h"
+#include "record/host/api_calls.h"
+#include "record/host/control.h"
+#include "record/host/drain_thread.h"
+#include "record/host/last_error.h"
+#include "record/host/lock.h"
+#include "record/host/names.h"
+#include "record/host/producer.h"
+#include "record/host/signal_context.h"
+#include "record/host/switches.h"
+
+enum phase { PHASE_IDLE, PHASE_OPEN, PHASE_FAILED, PHASE_CLOSED };
+
+/* Not exported by every C library's headers. Unlike atexit(), it can register for no library. */
+int __cxa_atexit(void (*handler)(void *), void *argument, void *library); // NOLINT
+
+_Atomic bool session_drain_was_put_off;
+
+static _Atomic enum phase phase;
+static struct journal journal;
+static struct journal_options options;
+static _Atomic int64_t full_timeout_ns;
+static sigset_t ordinary_signals;
+static pid_t own_pid;
+static struct lock starting;
+
+static struct process_guard fork_guard;
+static _Atomic(pthread_t) fork_holder; /* whose fork took the lock */
+
+void session_set_plan(enum owner owner, const struct capture_plan *plan)
+{
+    options.plans[owner] = *plan;
+}
+
+void session_set_options(const struct settings *settings)
+{
+    if (!settings->journal_dir[0] || !path_absolute(options.folder, settings->journal_dir))
+        options.folder[0] = '\0';
+    options.buffer_size = settings->buffer_size;
+    options.avoids_cpu_counter = settings->clock == CLOCK_CHOICE_MONOTONIC;
+    full_timeout_ns = settings->on_full == ON_FULL_DROP ? 0 : settings->full_timeout_ns;
+    names_set_limit(settings->max_names);
+}
+
+int64_t session_full_timeout_ns(void)
+{
+    return drain_thread_exists() ? full_timeout_ns : 0;
+}
+
+void session_note_ordinary_signals(const sigset_t *blocked)
+{
+    ordinary_signals = *blocked;
+}
+
+bool session_has_journal(void)
+{
+    return phase == PHASE_OPEN;
+}
+
+struct journal *session_journal(void)
+{
+    struct process_guard guard;
+    if (!hot_page.is_ours)
+        return NULL;
+    if (phase == PHASE_IDLE && process_lock(&guard)) {
+        if (phase == PHASE_IDLE) {
+            bool ok = journal_create(&journal, &options);
+            if (ok)
+                names_attach(&journal);
+            else
+                warn_plain("there is no memory for a journal, so nothing is recorded");
+            switches_set_tripwire(false);
+            session_drain_was_put_off = ok;
+            phase = ok ? PHASE_OPEN : PHASE_FAILED;
+        }
+        process_unlock(&guard);
+    }
+    return phase == PHASE_OPEN ? &journal : NULL;
+}
+
+bool session_start_drain(struct error *error)
+{
+    if (!session_journal())
+        return error_set(error, phase == PHASE_FAILED ? "there is no memory for a journal"
+                                                      : "this process can no longer record");
+    if (drain_thread_exists())
+        return true;
+    if (!lock_acquire(&starting))
+        return error_set(error, "the profiler's lock is stuck");
+    /* Cleared even if it fails: events must not try again and again. */
+    session_drain_was_put_off = false;
+    int saved_errno = errno;
+    struct error failure;
+    bool ok = drain_thread_exists() || drain_thread_start(&journal, &failure);
+    errno = saved_errno;
+    lock_release(&starting);
+    if (!ok && error)
+        *error = failure;
+    else if (!ok)
+        warn("%s: events wait in the journal, and are dropped once it is full", failure.text);
+    return ok;
+}
+
+void session_start_drain_if_safe(void)
+{
+    struct process_guard guard;
+    if (!session_drain_is_overdue() || !process_lock(&guard))
+        return;
+    bool is_safe = !may_be_in_signal_handler(&guard.signals, &ordinary_signals);
+    process_unlock(&guard);
+    if (is_safe)
+        session_start_drain(NULL);
+}
+
+int opscope_set_process_name(const char *name)
+{
+    struct process_guard guard;
+    session_init();
+    if (!name || !name[0])
+        return fail("a process's name must not be null or empty");
+    if (!process_lock(&guard))
+        return fail("the profiler's lock is stuck");
+    text_copy(options.process_name, sizeof options.process_name, text_of(name));
+    bool has_journal = phase == PHASE_OPEN;
+    process_unlock(&guard);
+    struct command command = {.kind = COMMAND_NAME_PROCESS};
+    text_copy(command.name, sizeof command.name, text_of(name));
+    return !has_journal || control_call(&command) ? 0 : fail_with(&command.error);
+}
+
+static void before_fork(void)
+{
+    struct process_guard guard;
+    if (!process_lock(&guard))
+        return;
+    fork_guard = guard;
+    fork_holder = pthread_self();
+}
+
+static void after_fork(void)
+{
+    if (!pthread_equal(fork_holder, pthread_self()))
+        return;
+    struct process_guard guard = fork_guard;
+    fork_holder = 0;
+    process_unlock(&guard);
+}
+
+/* Only forgets: what the parent had not yet written is the parent's to write. */
+static void after_fork_in_child(void)
+{
+    fork_generation_advance();
+    own_pid = getpid();
+    switches_init();
+    producer_forget_journal();
+    drain_thread_forget();
+    api_calls_forget();
+    names_attach(NULL);
+    if (journal.header)
+        journal_disown(&journal);
+    journal.header = NULL;
+    session_drain_was_put_off = false;
+    if (phase != PHASE_CLOSED)
+        phase = PHASE_IDLE;
+    session_note_ordinary_signals(&fork_guard.signals);
+    control_after_fork();
+    after_fork();
+    switches_notify();
+}
+
+static void end_session(void *unused)
+{
+    struct process_guard guard;
+    (void)unused;
+    if (getpid() != own_pid || !process_lock(&guard))
+        return;
+    bool is_open = phase == PHASE_OPEN;
+    switches_close();
+    if (!is_open)
+        phase = PHASE_CLOSED;
+    process_unlock(&guard);
+    struct command command = {.kind = COMMAND_FINISH};
+    if (is_open && !control_call(&command))
+        warn("%s. %s", command.error.text,
+             journal.path[0] ? "The last events wait in the journal for `opscope recover`"
+                             : "The last events are lost");
+    phase = PHASE_CLOSED;
+    session_drain_was_put_off = false;
+}
+
+void opscope_adapter_exit(void)
+{
+    end_session(NULL);
+}
+
+static void initialize(void)
+{
+    struct process_guard guard;
+    own_pid = getpid();
+    switches_init();
+    if (!process_lock(&guard))
+        return;
+    session_note_ordinary_signals(&guard.signals);
+    text_copy(options.process_name, sizeof options.process_name,
+              text_of(program_invocation_short_name));
+    text_copy(options.runtime_folder, sizeof options.runtime_folder,
+              text_of(secure_getenv("XDG_RUNTIME_DIR")));
+    names_init();
+    process_unlock(&guard);
+    pthread_atfork(before_fork, after_fork, after_fork_in_child);
+    control_init();
+}
+
+void session_init(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, initialize);
+}
+
+__attribute__((constructor)) static void on_load(void)
+{
+    int saved_errno = errno;
+    session_init();
+    errno = saved_errno;
+}
+
+/* A handler registered from here runs after every library's destructors, which may record. */
+__attribute__((destructor)) static void on_unload(void)
+{
+    if (__cxa_atexit(end_session, NULL, NULL) != 0)
+        end_session(NULL);
+}

@@ -1,0 +1,43 @@
+/* The process's journal and its drain thread: when they come to be, and how they end. */
+#pragma once
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "record/journal.h"
+#include "record/settings.h"
+
+/* Reads the environment, once. Another library's constructor may call us before ours has run. */
+void session_init(void);
+
+/* What a journal made from now on starts with. These need process_lock(). */
+void session_set_plan(enum owner owner, const struct capture_plan *plan);
+void session_set_options(const struct settings *settings);
+
+/* The journal, made now if need be. NULL if there can be none, or the process is ending.
+ * Safe in a signal handler. */
+struct journal *session_journal(void);
+
+bool session_has_journal(void);
+
+/* Makes the journal and the drain thread, if they are not there. Not for a signal handler. */
+bool session_start_drain(struct error *error);
+
+/* For an event, which may be in a signal handler: starts the drain unless that looks likely. */
+void session_start_drain_if_safe(void);
+
+/* There is a journal, but starting its drain had to be put off. */
+extern __attribute__((visibility("hidden"))) _Atomic bool session_drain_was_put_off;
+
+static inline bool session_drain_is_overdue(void)
+{
+    return atomic_load_explicit(&session_drain_was_put_off, memory_order_relaxed);
+}
+
+/* Signals that are blocked outside any handler. Needs process_lock(). */
+void session_note_ordinary_signals(const sigset_t *blocked);
+
+/* How long a producer may wait for room. 0 means that it drops at once. */
+int64_t session_full_timeout_ns(void);

@@ -1,0 +1,182 @@
+#include "record/host/switches.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "opscope/adapter.h"
+#include "record/host/last_error.h"
+#include "record/host/lock.h"
+
+enum {
+    SWITCHED_CLASSES = CLASS_USER | CLASS_SYMBOLIC | CLASS_IMPERATIVE | CLASS_API | CLASS_MEMORY,
+    MAX_WATCHERS = 16,
+    STEPS_ARE_CALLS = 1, /* no name is this, as it has no class */
+};
+
+struct capture_switches {
+    unsigned classes; /* 0 while it is stopped or paused */
+    bool wants_shapes;
+    struct schedule schedule;
+    uint64_t step;
+};
+
+uint32_t opscope_private_mask;
+struct hot_page hot_page;
+
+static struct capture_switches captures[OWNERS];
+static bool has_tripwire;
+static bool is_closed;
+static _Atomic unsigned wants;
+static _Atomic bool has_schedule;
+static _Atomic uint32_t step_source; /* a Frame's name, STEPS_ARE_CALLS, or 0 */
+
+static struct {
+    struct lock lock;
+    void (*callbacks[MAX_WATCHERS])(unsigned wants);
+    size_t count;
+    _Atomic unsigned told;
+} watchers;
+
+static bool is_recorded_step(const struct schedule *schedule, uint64_t step)
+{
+    uint64_t cycle = schedule->skip_steps + schedule->record_steps;
+    if (!schedule->record_steps)
+        return step >= schedule->skip_steps;
+    return step % cycle >= schedule->skip_steps &&
+           (!schedule->repeat_steps || step / cycle < schedule->repeat_steps);
+}
+
+static void publish(void)
+{
+    unsigned classes[OWNERS], all = 0, wanted = 0;
+    bool is_scheduled = false;
+    for (int owner = 0; owner < OWNERS; owner++) {
+        const struct capture_switches *capture = &captures[owner];
+        bool is_on = !is_closed && is_recorded_step(&capture->schedule, capture->step);
+        classes[owner] = is_on ? capture->classes : 0;
+        all |= classes[owner];
+        wanted |= classes[owner] && capture->wants_shapes ? OPSCOPE_WANTS_SHAPES : 0;
+        is_scheduled |= capture->schedule.skip_steps || capture->schedule.record_steps;
+    }
+    bool is_tripwire = has_tripwire && !is_closed;
+    for (unsigned class = 0; class < COUNT_OF(hot_page.routes); class ++) {
+        unsigned route = 0;
+        for (int owner = 0; owner < OWNERS; owner++)
+            route |= class & classes[owner] ? 1U << owner : 0;
+        if ((route && class & CLASS_COUNTED) || (is_tripwire && class))
+            route |= ROUTE_SLOW;
+        atomic_store_explicit(&hot_page.routes[class], (uint8_t)route, memory_order_relaxed);
+    }
+    all = is_tripwire ? SWITCHED_CLASSES : all;
+    __atomic_store_n(&opscope_private_mask, all << NAME_INDEX_BITS, __ATOMIC_SEQ_CST);
+    wants = wanted | (all ? OPSCOPE_WANTS_ANYTHING : 0) |
+            (all & (CLASS_SYMBOLIC | CLASS_IMPERATIVE) ? OPSCOPE_WANTS_OPERATORS : 0);
+    has_schedule = is_scheduled;
+}
+
+void switches_init(void)
+{
+    if ((size_t)getpagesize() == sizeof hot_page)
+        madvise(&hot_page, sizeof hot_page, MADV_WIPEONFORK);
+    hot_page.is_ours = true;
+}
+
+static unsigned classes_of(const struct settings *settings)
+{
+    if (settings->profile_all)
+        return SWITCHED_CLASSES;
+    return CLASS_USER | (settings->profile_symbolic ? CLASS_SYMBOLIC : 0) |
+           (settings->profile_imperative ? CLASS_IMPERATIVE : 0) |
+           (settings->profile_api ? CLASS_API : 0) | (settings->profile_memory ? CLASS_MEMORY : 0);
+}
+
+void switches_set(enum owner owner, const struct settings *settings, bool is_on)
+{
+    struct capture_switches *capture = &captures[owner];
+    capture->classes = is_on ? classes_of(settings) : 0;
+    capture->wants_shapes = settings->record_shapes;
+    if (memcmp(&capture->schedule, &settings->schedule, sizeof capture->schedule) != 0)
+        capture->step = 0;
+    capture->schedule = settings->schedule;
+    publish();
+}
+
+void switches_restart_schedule(enum owner owner)
+{
+    captures[owner].step = 0;
+    if (owner == OWNER_PROGRAM && !captures[OWNER_RUN].classes)
+        step_source = 0;
+}
+
+void switches_set_tripwire(bool is_set)
+{
+    has_tripwire = is_set;
+    publish();
+}
+
+void switches_close(void)
+{
+    is_closed = true;
+    publish();
+}
+
+void switches_notify(void)
+{
+    if (watchers.told == wants || !lock_acquire(&watchers.lock))
+        return;
+    while (watchers.told != wants) {
+        unsigned now = watchers.told = wants;
+        for (size_t i = 0; i < watchers.count; i++)
+            watchers.callbacks[i](now);
+    }
+    lock_release(&watchers.lock);
+}
+
+unsigned opscope_adapter_wants(void)
+{
+    return atomic_load_explicit(&wants, memory_order_relaxed);
+}
+
+int opscope_adapter_watch(void (*changed)(unsigned wants))
+{
+    switches_notify();
+    if (!changed || !lock_acquire(&watchers.lock))
+        return fail("cannot add the watcher");
+    bool has_room = watchers.count < MAX_WATCHERS;
+    if (has_room) {
+        watchers.callbacks[watchers.count++] = changed;
+        changed(watchers.told);
+    }
+    lock_release(&watchers.lock);
+    switches_notify();
+    return has_room ? 0 : fail("there is room for only %d watchers", MAX_WATCHERS);
+}
+
+static int end_step(void)
+{
+    struct process_guard guard;
+    if (!has_schedule)
+        return 0;
+    if (!process_lock(&guard))
+        return fail("the profiler's lock is stuck");
+    for (int owner = 0; owner < OWNERS; owner++)
+        captures[owner].step += captures[owner].classes != 0;
+    publish();
+    process_unlock(&guard);
+    switches_notify();
+    return 0;
+}
+
+void switches_frame_ended(uint32_t name)
+{
+    uint32_t source = 0;
+    if (has_schedule &&
+        (atomic_compare_exchange_strong(&step_source, &source, name) || source == name))
+        end_step();
+}
+
+int opscope_step(void)
+{
+    step_source = STEPS_ARE_CALLS;
+    return end_step();
+}

@@ -1,0 +1,57 @@
+/* What is being recorded right now, and for whom: the state that the hot path reads. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "record/journal_layout.h"
+#include "record/settings.h"
+
+/* The top byte of an opscope_name. The rest is its number. */
+enum name_class {
+    CLASS_USER = 1 << 0,
+    CLASS_SYMBOLIC = 1 << 1,
+    CLASS_IMPERATIVE = 1 << 2,
+    CLASS_API = 1 << 3,
+    CLASS_MEMORY = 1 << 4,
+    CLASS_COUNTED = 1 << 7, /* no switch: its spans drive the API counters */
+};
+
+/* A route is the bits of the owners that want a name. With this one too, it is never 1, 2 or 3,
+ * which keeps it off the fast path. */
+enum { ROUTE_SLOW = 1 << 7 };
+
+/* A page that the kernel zeroes in a child, so that even a fork that runs no handlers cannot
+ * write into its parent's journal. */
+struct hot_page {
+    _Alignas(4096) _Atomic uint8_t routes[256]; /* by a name's class */
+    _Atomic bool is_ours;
+};
+
+extern __attribute__((visibility("hidden"))) struct hot_page hot_page;
+
+static ALWAYS_INLINE unsigned route_of(uint32_t name)
+{
+    return atomic_load_explicit(&hot_page.routes[name >> NAME_INDEX_BITS], memory_order_relaxed);
+}
+
+void switches_init(void);
+
+/* Turns a capture on or off. A new schedule starts from its first step. Needs process_lock(). */
+void switches_set(enum owner owner, const struct settings *settings, bool is_on);
+void switches_restart_schedule(enum owner owner);
+
+/* Makes the next would-be event take the slow path, even with both captures off. It is how a
+ * forked child of a paused job comes to have a drain that `opscope ctl` can reach.
+ * Needs process_lock(). */
+void switches_set_tripwire(bool is_set);
+
+/* Turns all off for good. Needs process_lock(). */
+void switches_close(void);
+
+/* Tells the adapters of any change. Call without process_lock(). */
+void switches_notify(void);
+
+/* A Frame of this name has stopped, which may end a step. */
+void switches_frame_ended(uint32_t name);

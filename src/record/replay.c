@@ -1,0 +1,374 @@
+#include "record/replay.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+
+/* An end or an argument for a span that another thread began. */
+struct foreign_record {
+    const struct record *record;
+    size_t order;
+};
+
+/* Records stamped from `limit` on wait, unless the stamp cannot be right. */
+struct window {
+    uint64_t limit;
+    uint64_t length;
+};
+
+static struct window window_from(const struct snapshot *snapshot, uint64_t limit)
+{
+    return (struct window){limit, snapshot->horizon_ticks - limit};
+}
+
+static ALWAYS_INLINE bool must_wait(struct window window, uint64_t ticks)
+{
+    return ticks - window.limit < window.length;
+}
+
+static struct operand operand_of(const struct record *record)
+{
+    struct operand operand;
+    memcpy(&operand, record + 1, sizeof operand);
+    return operand;
+}
+
+/* In records. 0 if it is malformed. */
+static size_t record_length(const struct record *record, const struct record *end)
+{
+    size_t left = (size_t)(end - record), length = 0;
+    uint64_t payload = record->word >> RECORD_PAYLOAD_SHIFT;
+    unsigned kind = record_kind_of(record->word);
+    if (kind == RECORD_BEGIN || kind == RECORD_END || kind == RECORD_INSTANT) {
+        length = 1;
+    } else if (kind == RECORD_FOREIGN_END || kind == RECORD_SAMPLE) {
+        length = 2;
+    } else if (kind == RECORD_THREAD_NAME && payload <= RECORD_MAX_THREAD_NAME_BYTES) {
+        length = 1 + records_for_text(payload);
+    } else if (kind == RECORD_ARG && left >= 2) {
+        struct operand operand = operand_of(record);
+        if (operand.type != ARG_STRING)
+            length = operand.type < ARG_TYPES ? 2 : 0;
+        else if (operand.value <= RECORD_MAX_STRING_BYTES)
+            length = 2 + records_for_text(operand.value);
+    }
+    return length <= left ? length : 0;
+}
+
+static bool is_foreign(const struct record *record, const struct journal_thread *thread)
+{
+    unsigned kind = record_kind_of(record->word);
+    return kind == RECORD_FOREIGN_END ||
+           (kind == RECORD_ARG && operand_of(record).thread != thread->id);
+}
+
+static uint32_t first_unread(const struct journal_thread *thread, const struct chunk_view *view)
+{
+    return view == thread->view ? MIN(thread->offset, view->committed) : sizeof(struct chunk);
+}
+
+static ALWAYS_INLINE uint32_t known_name(size_t name_count, uint64_t payload)
+{
+    uint32_t index = payload & NAME_INDEX_MASK;
+    return LIKELY(index < name_count) ? index : NAME_INDEX_FOLDED;
+}
+
+struct track *replay_track(struct replay *replay, struct journal_thread *thread, enum owner owner)
+{
+    if (thread->tracks[owner])
+        return thread->tracks[owner];
+    struct track *track = stream_add_track(replay->streams[owner], thread->id, thread->tid);
+    if (track && thread->name)
+        track->name = strdup(thread->name);
+    return thread->tracks[owner] = track;
+}
+
+static void name_thread(struct replay *replay, struct journal_thread *thread, struct text name)
+{
+    if (!name.size || (thread->name && text_equal(text_of(thread->name), name)))
+        return;
+    free(thread->name);
+    thread->name = text_duplicate(name);
+    for (int owner = 0; owner < OWNERS; owner++)
+        if (thread->tracks[owner])
+            stream_name_track(replay->streams[owner], thread->tracks[owner], name);
+}
+
+static void replay_arg(struct stream *stream, struct track *track, const struct record *record)
+{
+    struct operand operand = operand_of(record);
+    struct arg arg = {known_name(stream->names->count, operand.key), operand.type,
+                      .integer = (int64_t)operand.value};
+    if (arg.type == ARG_STRING)
+        arg.string = (struct text){(const char *)(record + 2), operand.value};
+    stream_set_arg(stream, track, record->word >> RECORD_PAYLOAD_SHIFT, arg);
+}
+
+/* Everything but the begins and ends of the loop below. `thread` is the one that it is about. */
+static void replay_for_owner(struct replay *replay, struct journal_thread *thread, enum owner owner,
+                             const struct record *record, int64_t time_ns)
+{
+    struct stream *stream = replay->streams[owner];
+    struct track *track = replay_track(replay, thread, owner);
+    if (!track)
+        return;
+    uint64_t payload = record->word >> RECORD_PAYLOAD_SHIFT;
+    uint32_t name = known_name(stream->names->count, payload);
+    unsigned kind = record_kind_of(record->word);
+    stream_cover(stream, time_ns);
+    if (kind == RECORD_BEGIN) {
+        stream_begin(stream, track, thread->serial, name, time_ns);
+    } else if (kind == RECORD_END) {
+        stream_end(stream, track, payload, time_ns);
+    } else if (kind == RECORD_FOREIGN_END) {
+        stream_end_detached(stream, track, payload, time_ns);
+    } else if (kind == RECORD_ARG) {
+        replay_arg(stream, track, record);
+    } else if (kind == RECORD_INSTANT) {
+        uint64_t scope = payload >> NAME_INDEX_BITS;
+        stream_instant(stream, track, name, time_ns, scope < SCOPES ? scope : SCOPE_THREAD);
+    } else {
+        struct operand operand = operand_of(record);
+        struct number value = {operand.type == ARG_DOUBLE, .integer = (int64_t)operand.value};
+        if (!value.is_double || isfinite(value.real))
+            stream_counter(stream, track, name, time_ns, value);
+    }
+}
+
+static void replay_for_owners(struct replay *replay, struct journal_thread *thread,
+                              const struct record *record, int64_t time_ns)
+{
+    for (int owner = 0; owner < OWNERS; owner++)
+        if (record->word >> owner & 1)
+            replay_for_owner(replay, thread, owner, record, time_ns);
+}
+
+/* A thread's times rise strictly, so that nesting is never in doubt, whatever the clock. */
+static ALWAYS_INLINE int64_t next_time(const struct tick_clock *clock, uint64_t ticks,
+                                       int64_t last_ns)
+{
+    int64_t time_ns = tick_clock_ns(clock, ticks);
+    return MAX(time_ns, last_ns + 1);
+}
+
+static void replay_own_record(struct replay *replay, struct journal_thread *thread,
+                              const struct record *record)
+{
+    unsigned kind = record_kind_of(record->word);
+    if (kind == RECORD_THREAD_NAME) {
+        struct text name = {(const char *)(record + 1), record->word >> RECORD_PAYLOAD_SHIFT};
+        name_thread(replay, thread, name);
+        thread->has_own_name = true;
+        return;
+    }
+    thread->last_ns = next_time(&replay->snapshot->clock, record->ticks, thread->last_ns);
+    replay_for_owners(replay, thread, record, thread->last_ns);
+    thread->serial += kind == RECORD_BEGIN;
+}
+
+/* Nearly every record is a begin or an end for one capture. Returns the first that is not. */
+static const struct record *replay_plain_records(struct replay *replay,
+                                                 struct journal_thread *thread,
+                                                 const struct record *record,
+                                                 const struct record *end, struct window window)
+{
+    unsigned owners = record->word & OWNER_BITS;
+    enum owner owner = owners == 1U << OWNER_RUN ? OWNER_RUN : OWNER_PROGRAM;
+    struct stream *stream = replay->streams[owner];
+    struct track *track = thread->tracks[owner];
+    if (owners != 1U << owner || !track)
+        return record;
+    const struct tick_clock clock = replay->snapshot->clock;
+    const size_t name_count = stream->names->count;
+    const uint8_t begin_tag = (uint8_t)record_word(RECORD_BEGIN, owners, 0);
+    const uint8_t end_tag = (uint8_t)record_word(RECORD_END, owners, 0);
+    const struct record *first = record;
+    uint64_t serial = thread->serial;
+    int64_t time_ns = thread->last_ns;
+    for (; record < end && !must_wait(window, record->ticks); record++) {
+        uint64_t payload = record->word >> RECORD_PAYLOAD_SHIFT;
+        if ((uint8_t)record->word == begin_tag) {
+            time_ns = next_time(&clock, record->ticks, time_ns);
+            stream_begin(stream, track, serial++, known_name(name_count, payload), time_ns);
+        } else if ((uint8_t)record->word == end_tag) {
+            time_ns = next_time(&clock, record->ticks, time_ns);
+            stream_end(stream, track, payload, time_ns);
+        } else {
+            break;
+        }
+    }
+    if (record > first)
+        stream_cover(stream, time_ns);
+    thread->serial = serial;
+    thread->last_ns = time_ns;
+    return record;
+}
+
+/* Reads a thread's own records up to a stamp, passing over those about other threads' spans. */
+static void advance(struct replay *replay, struct journal_thread *thread, uint64_t limit)
+{
+    struct window window = window_from(replay->snapshot, limit);
+    for (; thread->view < thread->views_end; thread->view++) {
+        const struct chunk_view *view = thread->view;
+        const struct record *record = view_record(view, first_unread(thread, view));
+        const struct record *end = view_record(view, view->committed);
+        const char *kernel_name = view->chunk->kernel_name;
+        if (!thread->has_own_name && thread->offset == sizeof(struct chunk))
+            name_thread(
+                replay, thread,
+                (struct text){kernel_name, strnlen(kernel_name, sizeof view->chunk->kernel_name)});
+        while (record < end) {
+            record = replay_plain_records(replay, thread, record, end, window);
+            if (record == end || must_wait(window, record->ticks))
+                break;
+            size_t length = record_length(record, end);
+            if (length && !is_foreign(record, thread))
+                replay_own_record(replay, thread, record);
+            replay->snapshot->is_damaged |= !length;
+            record = length ? record + length : end;
+        }
+        thread->offset = (uint32_t)((const char *)record - (const char *)view->chunk);
+        if (record < end || !view->is_sealed)
+            return;
+        thread->sequence++;
+        thread->offset = sizeof(struct chunk);
+    }
+}
+
+/* Calls `visit` with a thread's unread records, without reading them, while it returns true. */
+static bool scan(const struct snapshot *snapshot, const struct journal_thread *thread,
+                 bool only_foreign, bool (*visit)(const struct record *record, void *context),
+                 void *context)
+{
+    struct window window = window_from(snapshot, snapshot->cutoff_ticks);
+    for (const struct chunk_view *view = thread->view; view < thread->views_end; view++) {
+        if (only_foreign && !view->has_foreign)
+            continue;
+        const struct record *record = view_record(view, first_unread(thread, view));
+        const struct record *end = view_record(view, view->committed);
+        for (size_t length; record < end && (length = record_length(record, end));
+             record += length) {
+            if (must_wait(window, record->ticks))
+                return true;
+            if ((!only_foreign || is_foreign(record, thread)) && !visit(record, context))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool is_for_others(const struct record *record, void *owner)
+{
+    return !(record->word >> *(enum owner *)owner & 1);
+}
+
+bool replay_has_events(const struct replay *replay, enum owner owner)
+{
+    const struct snapshot *snapshot = replay->snapshot;
+    for (size_t i = 0; i < snapshot->thread_count; i++)
+        if (!scan(snapshot, &snapshot->threads[i], false, is_for_others, &owner))
+            return true;
+    return snapshot->journal->header->dropped[owner] != replay->dropped_seen[owner];
+}
+
+static bool collect_foreign(const struct record *record, void *context)
+{
+    struct replay *replay = context;
+    if (!ARRAY_RESERVE(replay->foreign, replay->foreign_capacity, replay->foreign_count + 1))
+        return false;
+    replay->foreign[replay->foreign_count] = (struct foreign_record){record, replay->foreign_count};
+    replay->foreign_count++;
+    return true;
+}
+
+static int compare_foreign(const void *left, const void *right)
+{
+    const struct foreign_record *a = left, *b = right;
+    if (a->record->ticks != b->record->ticks)
+        return COMPARE(a->record->ticks, b->record->ticks);
+    return COMPARE(a->order, b->order);
+}
+
+/* In case two cores' counters differ by more than it took to hand the span over. */
+static void advance_past_begin(struct replay *replay, struct journal_thread *thread,
+                               uint64_t serial)
+{
+    while (thread->serial <= serial && thread->view < thread->views_end &&
+           thread->offset < thread->view->committed) {
+        uint64_t ticks = view_record(thread->view, thread->offset)->ticks;
+        if (ticks >= replay->snapshot->cutoff_ticks)
+            return;
+        advance(replay, thread, ticks + 1);
+    }
+}
+
+/* Each takes its place, by time, among the records of the thread that began its span. */
+static void replay_foreign_records(struct replay *replay)
+{
+    struct snapshot *snapshot = replay->snapshot;
+    replay->foreign_count = 0;
+    for (size_t i = 0; i < snapshot->thread_count; i++)
+        snapshot->is_damaged |=
+            !scan(snapshot, &snapshot->threads[i], true, collect_foreign, replay);
+    if (replay->foreign_count)
+        qsort(replay->foreign, replay->foreign_count, sizeof *replay->foreign, compare_foreign);
+    for (size_t i = 0; i < replay->foreign_count; i++) {
+        const struct record *record = replay->foreign[i].record;
+        struct journal_thread *thread = snapshot_find_thread(snapshot, operand_of(record).thread);
+        if (!thread)
+            continue;
+        advance(replay, thread, MIN(record->ticks, snapshot->cutoff_ticks - 1) + 1);
+        advance_past_begin(replay, thread, record->word >> RECORD_PAYLOAD_SHIFT);
+        replay_for_owners(replay, thread, record, tick_clock_ns(&snapshot->clock, record->ticks));
+    }
+}
+
+static void replay_gaps(struct replay *replay)
+{
+    struct journal_header *header = replay->snapshot->journal->header;
+    const struct tick_clock *clock = &replay->snapshot->clock;
+    uint64_t first_ticks = atomic_exchange(&header->first_drop_ticks, 0);
+    for (int owner = 0; owner < OWNERS; owner++) {
+        uint64_t dropped = header->dropped[owner];
+        if (dropped <= replay->dropped_seen[owner])
+            continue;
+        int64_t end_ns = tick_clock_ns(clock, header->last_drop_ticks);
+        stream_cover(replay->streams[owner], end_ns);
+        stream_gap(replay->streams[owner], first_ticks ? tick_clock_ns(clock, first_ticks) : end_ns,
+                   end_ns, dropped - replay->dropped_seen[owner]);
+        replay->dropped_seen[owner] = dropped;
+    }
+}
+
+static void end_finished_tracks(struct replay *replay, struct journal_thread *thread)
+{
+    for (int owner = 0; thread->has_exited && owner < OWNERS; owner++) {
+        if (thread->tracks[owner] && !thread->tracks[owner]->open_count) {
+            stream_end_track(replay->streams[owner], thread->tracks[owner]);
+            thread->tracks[owner] = NULL;
+        }
+    }
+}
+
+void replay_run(struct replay *replay)
+{
+    struct snapshot *snapshot = replay->snapshot;
+    replay_foreign_records(replay);
+    for (size_t i = 0; i < snapshot->thread_count; i++)
+        advance(replay, &snapshot->threads[i], snapshot->cutoff_ticks);
+    replay_gaps(replay);
+    snapshot_notice_exits(snapshot);
+    for (size_t i = 0; i < snapshot->thread_count; i++)
+        end_finished_tracks(replay, &snapshot->threads[i]);
+    for (int owner = 0; owner < OWNERS; owner++) {
+        stream_flush(replay->streams[owner]);
+        replay->streams[owner]->damaged |= snapshot->is_damaged;
+        replay->streams[owner]->folded_names = snapshot->journal->header->folded_names;
+    }
+}
+
+void replay_free(struct replay *replay)
+{
+    free(replay->foreign);
+}

@@ -1,0 +1,11 @@
+/* How `opscope run` tells the processes under it what to do. */
+#pragma once
+
+/* The absolute path of FILE. */
+#define RUN_VARIABLE "OPSCOPE_RUN"
+
+/* Commands for run's capture, a line each, as `opscope ctl` would send them. */
+#define RUN_COMMANDS_VARIABLE "OPSCOPE_RUN_COMMANDS"
+
+/* The folder that holds bin/, lib/ and share/. */
+#define PREFIX_VARIABLE "OPSCOPE_PREFIX"
