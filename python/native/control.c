@@ -62,16 +62,6 @@ static PyObject *dump(PyObject *Py_UNUSED(module), PyObject *args)
     return none_or_error(status);
 }
 
-static PyObject *set(PyObject *Py_UNUSED(module), PyObject *args)
-{
-    const char *key, *value;
-    int status;
-    if (!PyArg_ParseTuple(args, "yy", &key, &value))
-        return NULL;
-    WITHOUT_GIL(status = opscope_set(key, value));
-    return none_or_error(status);
-}
-
 static PyObject *get(PyObject *Py_UNUSED(module), PyObject *args)
 {
     const char *key;
@@ -151,7 +141,6 @@ static PyMethodDef functions[] = {
     {"close", close_capture, METH_NOARGS, NULL},
     {"state", state, METH_NOARGS, NULL},
     {"dump", dump, METH_VARARGS, NULL},
-    {"set", set, METH_VARARGS, NULL},
     {"get", get, METH_VARARGS, NULL},
     {"configure", configure, METH_VARARGS, NULL},
     {"stats_take", stats_take, METH_VARARGS, NULL},

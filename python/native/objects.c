@@ -79,7 +79,7 @@ static PyObject *create(PyObject *Py_UNUSED(module), PyObject *args)
         return raise_last_error();
     PyObject *capsule = PyCapsule_New(handle, handle_capsule, handle_release);
     if (capsule)
-        PyCapsule_SetContext(capsule, (void *)(uintptr_t)kind); // NOLINT(performance-no-int-to-ptr)
+        PyCapsule_SetContext(capsule, (void *)(uintptr_t)kind);
     else
         destroy(kind, handle);
     return capsule;

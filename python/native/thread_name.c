@@ -1,8 +1,6 @@
 /* Names on the timeline. The kernel does not know the names that `threading` gives. */
 #include "native.h"
 
-#include <pthread.h>
-
 _Thread_local bool thread_is_named;
 
 /* Bound at import, since an event may come when importing no longer works, or is under way. */
@@ -13,7 +11,9 @@ static PyObject *call_with_name(int (*call)(const char *), PyObject *name)
     struct text text;
     if (!text_from_object(&text, name))
         return NULL;
+    PyThreadState *thread = PyEval_SaveThread(); /* naming a process waits for the drain */
     int status = call(text.bytes);
+    PyEval_RestoreThread(thread);
     text_release(&text);
     return none_or_error(status);
 }
@@ -44,12 +44,6 @@ void thread_name_adopt(void)
     PyErr_Clear();
 }
 
-/* The thread that forked is a new thread in the child, with a track of its own. */
-static void forget_name(void)
-{
-    thread_is_named = false;
-}
-
 static PyMethodDef functions[] = {
     {"set_thread_name", set_thread_name, METH_O,
      "set_thread_name(name, /)\n--\n\nName the calling thread on the timeline."},
@@ -67,6 +61,5 @@ int thread_name_add(PyObject *module)
     Py_DECREF(helpers);
     if (!python_thread_name)
         return -1;
-    pthread_atfork(NULL, NULL, forget_name);
     return PyModule_AddFunctions(module, functions);
 }

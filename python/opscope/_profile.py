@@ -12,32 +12,36 @@ from opscope import _capture, _native
 # By process id, so that a child forked inside a block may open one of its own.
 _open_blocks: dict[int, object] = {}
 
-# `profile_all` switches the others on, so they are saved with it, and restored after it.
-_SWITCHES = (
+# Only `configure` changes several settings as one step, and it resets these unless it is given them.
+_MXNET_KEYS = (
     b"profile_all",
     b"profile_symbolic",
     b"profile_imperative",
     b"profile_memory",
     b"profile_api",
+    b"filename",
+    b"continuous_dump",
+    b"dump_period",
+    b"aggregate_stats",
+    b"gpu_memory_profile_filename_prefix",
 )
 
 
 class _Outside:
     """The program's capture as a block found it."""
 
-    def __init__(self, keys: list[bytes]) -> None:
+    def __init__(self, other_keys: list[bytes]) -> None:
         self.state = _native.state()
-        self.filename = _native.get(b"filename")
-        switches = _SWITCHES if b"profile_all" in keys else ()
-        self.settings = {key: _native.get(key) for key in (*switches, *keys)}
+        self.settings = {key: _native.get(key) for key in (*_MXNET_KEYS, *other_keys)}
 
     def has_same_file(self) -> bool:
-        return os.path.abspath(_native.get(b"filename")) == os.path.abspath(self.filename)
+        then, now = self.settings[b"filename"], _native.get(b"filename")
+        return os.path.abspath(then) == os.path.abspath(now)
 
     def restore(self) -> None:
-        for key, value in self.settings.items():
-            if _native.get(key) != value:
-                _native.set(key, value)
+        if self.state == "stopped":
+            _native.stop()
+        _native.configure(*self.settings.items())
         if self.state != "stopped":
             _capture.start()
         if self.state == "paused":
@@ -56,7 +60,6 @@ class profile:
         filename: str | bytes | os.PathLike[str] | os.PathLike[bytes] | None = None,
         **settings: object,
     ) -> None:
-        # The file's name is changed last, so that a bad value fails before it has any effect.
         if filename is not None:
             settings["filename"] = os.fspath(filename)
         self._settings = [_capture.encode_setting(*setting) for setting in settings.items()]
@@ -80,15 +83,15 @@ class profile:
     def _take_over(self) -> _Outside:
         outside = _Outside([key for key, _ in self._settings])
         try:
+            # Paused, not stopped: a file that cannot be made then leaves the present one open.
+            _native.pause()
+            _native.configure(*outside.settings.items(), *self._settings)
             _native.stop()
-            for setting in self._settings:
-                _native.set(*setting)
             if outside.state == "stopped" and outside.has_same_file():
                 _native.close()  # or starting would append to an earlier recording
             _native.stats_take(True)
             _capture.start()
         except BaseException:
-            _native.stop()
             outside.restore()
             raise
         return outside
