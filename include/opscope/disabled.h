@@ -37,6 +37,7 @@ OPSCOPE_EMPTY_ int opscope_pause(void) { return 0; }
 OPSCOPE_EMPTY_ int opscope_resume(void) { return 0; }
 OPSCOPE_EMPTY_ opscope_state opscope_get_state(void) { return OPSCOPE_STOPPED; }
 OPSCOPE_EMPTY_ int opscope_dump(bool finished) { return 0; }
+OPSCOPE_EMPTY_ int opscope_step(void) { return 0; }
 OPSCOPE_EMPTY_ const char *opscope_last_error(void) { return ""; }
 OPSCOPE_EMPTY_ const char *opscope_version(void) { return OPSCOPE_VERSION; }
 

@@ -86,7 +86,7 @@ int main(void)
     use_macros("scope");
     use_spans();
     use_objects();
-    CHECK(opscope_dump(false) == 0 && opscope_stop() == 0);
+    CHECK(opscope_step() == 0 && opscope_dump(false) == 0 && opscope_stop() == 0);
     CHECK(opscope_get_state() == OPSCOPE_STOPPED);
 
     puts(opscope_version());
