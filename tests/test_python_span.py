@@ -126,6 +126,29 @@ def test_one_object_is_reused_and_reentered(spans_of):
     assert ends == sorted(ends, reverse=True) and spans[21].end_ns < spans[20].end_ns
 
 
+def test_a_span_that_is_held_or_open_is_never_handed_out_again(spans_of):
+    spans = spans_of("""
+        record("a", 3)
+        held = opscope.span("a")
+        assert opscope.span("a") is not held
+        record("a", 3)
+        opscope.span("a").__enter__()
+        with raises(opscope.Error, "not open"):
+            opscope.span("a").set(x=1)
+        record("b", 3)
+        with opscope.span("b", "other"), opscope.span("c"), opscope.span("c") as inner:
+            for number in range(2000):  # pushes out every span that was kept
+                record(str(number), 2)
+            inner.set(inner=True)
+    """)
+    assert [(s.category, s.name, s.args) for s in spans[9:12]] == [
+        ("other", "b", {}),
+        ("user", "c", {}),
+        ("user", "c", {"inner": True}),
+    ]
+    assert [span.name for span in spans[12:]] == [str(number // 2) for number in range(4000)]
+
+
 def test_one_object_is_shared_by_threads(spans_of):
     spans = spans_of("""
         span, barrier = opscope.span("a"), threading.Barrier(4)
@@ -294,6 +317,7 @@ def test_spans_leak_no_memory(python):
         import tracemalloc
 
         def use():
+            record("".join(["same text, ", "new object"]), 2)
             span = opscope.span("a\0", category="c", text="x" * 100, other=[1])
             with span, span, opscope.operator_span("o", "cpu/0", a=1):
                 span.set(text=b"y" * 100)
@@ -301,9 +325,11 @@ def test_spans_leak_no_memory(python):
                 opscope.span("a", 1, text="z")
 
         with opscope.profile("/dev/null"):
-            use()
             tracemalloc.start()
-            for _ in range(5000):
-                use()
-            assert tracemalloc.get_traced_memory()[0] < 20_000
+            sizes = []
+            for _ in range(2):
+                for _ in range(5000):
+                    use()
+                sizes.append(tracemalloc.get_traced_memory()[0])
+            assert sizes[1] - sizes[0] < 20_000, sizes
     """)

@@ -2,35 +2,17 @@
  *
  * One object may be open many times at once, through recursion, threads or coroutines, so it
  * keeps a list of entries. The GIL guards the list: no Python code runs while it is in use. */
-#include "native.h"
+#include "span.h"
 
-#include <pthread.h>
 #include <string.h>
 
 /* CO_GENERATOR, CO_COROUTINE and CO_ASYNC_GENERATOR, as the `inspect` module gives them. */
 #define SUSPENDABLE_CODE (0x20 | 0x80 | 0x200)
 
-struct entry {
-    opscope_span span;
-    pthread_t thread;
-    /* Coroutines interleave on one thread, so their frames tell them apart. Finding the frame is
-     * slow, and the only entry needs no telling apart: its owner stays UNKNOWN_OWNER. */
-    const void *owner;
-};
-
 static const char unknown_owner;
 #define UNKNOWN_OWNER ((const void *)&unknown_owner)
 
-struct span {
-    PyObject ob_base;
-    opscope_name name;
-    struct span_args *args; /* may be NULL */
-    size_t count, capacity;
-    struct entry *entries; /* oldest first */
-    struct entry only;     /* where `entries` points until there are two */
-};
-
-static PyTypeObject *span_type;
+PyTypeObject *span_type;
 
 /* The calling frame if it is a coroutine's or a generator's, else NULL. It is only compared. */
 static const void *current_owner(void)
@@ -163,6 +145,7 @@ static PyObject *span_create(opscope_name name, PyObject *keywords)
         return NULL;
     self->name = name;
     self->args = NULL;
+    self->bound[0] = self->bound[1] = NULL;
     self->count = 0;
     self->capacity = 1;
     self->entries = &self->only;
@@ -248,13 +231,26 @@ static PyObject *span_create_checked(PyObject *name, PyObject *category, PyObjec
     return span_create_named(intern_user, name, category, keywords);
 }
 
+static PyObject *span_reuse_or_create(PyObject *name, PyObject *category)
+{
+    PyObject *span = span_reuse_find(name, category);
+    if (span)
+        return span;
+    span = span_create_checked(name, category, NULL);
+    if (span)
+        span_reuse_keep(name, category, span);
+    return span;
+}
+
 static PyObject *span_new(PyTypeObject *Py_UNUSED(type), PyObject *positional, PyObject *keywords)
 {
+    if (!keywords && Py_SIZE(positional) == 1)
+        return span_reuse_or_create(PyTuple_GetItem(positional, 0), Py_None);
     PyObject *name = Py_None, *category = Py_None;
     if (!PyArg_UnpackTuple(positional, "span", 0, 2, &name, &category))
         return NULL;
     if (!keywords)
-        return span_create_checked(name, category, NULL);
+        return span_reuse_or_create(name, category);
 
     PyObject *rest = PyDict_Copy(keywords);
     name = rest ? take_parameter(positional, 0, rest, "name") : NULL;
@@ -309,7 +305,7 @@ static PyType_Slot slots[] = {
 static PyType_Spec spec = {
     .name = "opscope.span",
     .basicsize = sizeof(struct span),
-    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE,
+    .flags = Py_TPFLAGS_DEFAULT,
     .slots = slots,
 };
 
@@ -322,7 +318,7 @@ static PyMethodDef functions[] = {
 int span_add(PyObject *module)
 {
     span_type = (PyTypeObject *)PyType_FromSpec(&spec);
-    if (!span_type || PyModule_AddType(module, span_type) < 0)
+    if (!span_type || !span_reuse_init() || PyModule_AddType(module, span_type) < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);
 }
