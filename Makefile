@@ -18,6 +18,7 @@ PYTEST_FLAGS ?=
 # Outside the clone, so that other clones and CI find the large environments warm.
 export OPSCOPE_DEV_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/opscope-dev
 PYTHON = "$(OPSCOPE_DEV_DIR)/venv/bin/python"
+export OPSCOPE_TEST_CONDA_PYTHON ?= $(wildcard $(OPSCOPE_DEV_DIR)/conda-torch/bin/python)
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
