@@ -11,6 +11,7 @@
 
 #include "device.hpp"
 #include "open_operator.hpp"
+#include "operator_names.hpp"
 #include "shapes.hpp"
 
 namespace opscope_torch
@@ -44,8 +45,7 @@ std::unique_ptr<at::ObserverContext> on_start(const at::RecordFunction &range) n
         if (range.needsInputs() && (opscope_adapter_wants() & OPSCOPE_WANTS_SHAPES))
             open->span = begin_with_shapes(range);
         else
-            open->span = opscope_begin(
-                opscope_intern_operator(range.name(), host_device.name(), OPSCOPE_IMPERATIVE));
+            open->span = opscope_begin(operator_name(range.name(), host_device.name()));
         return open;
     } catch (...) {
         return nullptr;
