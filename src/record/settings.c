@@ -109,8 +109,11 @@ static bool refuse_key(const char *key, struct error *error)
             nearest = setting;
         buffer_printf(&all, setting == table ? "%s" : ", %s", setting->key);
     }
-    error_set(error, "unknown setting '%.200s': did you mean '%s'? The settings are %s", key,
-              nearest->key, buffer_text(&all));
+    if (text_distance(key, nearest->key) <= MAX(strlen(nearest->key) / 2, 2))
+        error_set(error, "unknown setting '%.200s': did you mean '%s'? The settings are %s", key,
+                  nearest->key, buffer_text(&all));
+    else
+        error_set(error, "unknown setting '%.200s'. The settings are %s", key, buffer_text(&all));
     buffer_free(&all);
     return false;
 }
@@ -238,9 +241,11 @@ static void put_keep_last(const struct keep_last *keep, struct buffer *out)
 bool settings_get(const struct settings *settings, const char *key, struct buffer *value,
                   struct error *error)
 {
-    const struct setting *setting = key ? find(key) : NULL;
+    if (!key)
+        return error_set(error, "a setting's key must not be null");
+    const struct setting *setting = find(key);
     if (!setting)
-        return refuse_key(key ? key : "", error);
+        return refuse_key(key, error);
     const void *field = (const char *)settings + setting->offset;
     if (setting->type == BOOLEAN)
         buffer_put_text(value, *(const bool *)field ? "true" : "false");

@@ -2,7 +2,6 @@
  * in a table that is never freed, and the number of that place's present tenant. */
 #pragma once
 
-#include <pthread.h>
 #include <stdint.h>
 
 #include "event/event.h"
@@ -20,7 +19,7 @@ enum object_kind {
 
 /* A start that awaits its stop. It is kept even if nothing was recorded, so that stops pair. */
 struct start {
-    pthread_t thread;
+    uint64_t thread;
     opscope_span span;
 };
 

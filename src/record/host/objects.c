@@ -57,6 +57,14 @@ static double frame_rate(const struct object_state *frame)
     return elapsed_ns > 0 ? (double)frame->frames_stopped * NS_PER_S / (double)elapsed_ns : 0;
 }
 
+/* Not pthread_self(), which a new thread takes over from one that has ended. */
+static uint64_t calling_thread(void)
+{
+    static _Atomic uint64_t threads_seen;
+    static _Thread_local uint64_t number;
+    return number ? number : (number = ++threads_seen);
+}
+
 static int start(void *handle, enum object_kind kind)
 {
     struct object *object = handle_lock(handle, kind);
@@ -66,7 +74,7 @@ static int start(void *handle, enum object_kind kind)
     bool has_room = ARRAY_RESERVE(state->starts, state->start_capacity, state->start_count + 1);
     if (has_room) {
         opscope_span span = opscope_begin(state->name);
-        state->starts[state->start_count++] = (struct start){pthread_self(), span};
+        state->starts[state->start_count++] = (struct start){calling_thread(), span};
         if (kind == OBJECT_FRAME && !state->frames_started)
             state->first_start_ns = monotonic_ns();
         if (kind == OBJECT_FRAME)
@@ -78,8 +86,9 @@ static int start(void *handle, enum object_kind kind)
 
 static opscope_span take_start(struct object_state *state)
 {
+    uint64_t thread = calling_thread();
     size_t at = state->start_count - 1;
-    while (at > 0 && !pthread_equal(state->starts[at].thread, pthread_self()))
+    while (at > 0 && state->starts[at].thread != thread)
         at--;
     opscope_span span = state->starts[at].span;
     memmove(&state->starts[at], &state->starts[at + 1],
