@@ -73,3 +73,12 @@ struct event {
         } gap;
     };
 };
+
+/* How many events a table counts, or shows as dropped, for this one. */
+static inline uint64_t event_worth(const struct event *event)
+{
+    if (event->kind == EVENT_GAP)
+        return event->gap.dropped;
+    return event->kind == EVENT_SPAN || event->kind == EVENT_COUNTER ||
+           event->kind == EVENT_INSTANT;
+}

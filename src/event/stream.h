@@ -104,7 +104,8 @@ void stream_name_track(struct stream *stream, struct track *track, struct text n
 /* Frees a track that has no open spans. */
 void stream_end_track(struct stream *stream, struct track *track);
 
-/* Keys must rise within a track. An end or an argument for a key that is not open is ignored. */
+/* Keys must rise within a track. An end or an argument for a key that is not open is ignored.
+ * For long runs of these two, event/nesting.h is faster. */
 static inline void stream_begin(struct stream *stream, struct track *track, uint64_t key,
                                 uint32_t name, int64_t time_ns);
 static inline void stream_end(struct stream *stream, struct track *track, uint64_t key,
@@ -136,6 +137,33 @@ static inline bool stream_batch_has_room(const struct stream *stream, const stru
     return stream->batch_track == track && stream->batch_count < STREAM_BATCH;
 }
 
+static ALWAYS_INLINE void event_set_begin(struct event *event, uint64_t id, uint32_t name,
+                                          int64_t time_ns)
+{
+    event->kind = EVENT_BEGIN;
+    event->name = name;
+    event->time_ns = time_ns;
+    event->span.id = id;
+}
+
+/* Takes the track's covered time, and returns it with the span's own added. */
+static ALWAYS_INLINE int64_t event_set_nested_span(struct event *event,
+                                                   const struct open_span *span, int64_t time_ns,
+                                                   int64_t covered_ns)
+{
+    struct open_span ended = *span; /* or each store would make the compiler load it again */
+    int64_t now_covered_ns = ended.covered_ns + (time_ns - ended.start_ns);
+    event->kind = EVENT_SPAN;
+    event->flags = SPAN_LATEST;
+    event->name = ended.name;
+    event->time_ns = time_ns;
+    event->span.id = ended.id;
+    event->span.start_ns = ended.start_ns;
+    event->span.self_ns = now_covered_ns - covered_ns;
+    event->span.args = ended.args;
+    return now_covered_ns;
+}
+
 static ALWAYS_INLINE void stream_begin(struct stream *stream, struct track *track, uint64_t key,
                                        uint32_t name, int64_t time_ns)
 {
@@ -148,27 +176,14 @@ static ALWAYS_INLINE void stream_begin(struct stream *stream, struct track *trac
     stream->open_count++;
     track->open[track->open_count++] =
         (struct open_span){key, id, time_ns, track->covered_ns, NULL, name, OPEN_NESTED};
-    struct event *event = &stream->batch[stream->batch_count++];
-    event->kind = EVENT_BEGIN;
-    event->name = name;
-    event->time_ns = time_ns;
-    event->span.id = id;
+    event_set_begin(&stream->batch[stream->batch_count++], id, name, time_ns);
 }
 
 /* Fills in the event for a nested span, and counts its time as covered. */
 static ALWAYS_INLINE void track_close_nested(struct track *track, const struct open_span *span,
                                              int64_t time_ns, struct event *event)
 {
-    int64_t covered_ns = span->covered_ns + (time_ns - span->start_ns);
-    event->kind = EVENT_SPAN;
-    event->flags = SPAN_LATEST;
-    event->name = span->name;
-    event->time_ns = time_ns;
-    event->span.id = span->id;
-    event->span.start_ns = span->start_ns;
-    event->span.self_ns = covered_ns - track->covered_ns;
-    event->span.args = span->args;
-    track->covered_ns = covered_ns;
+    track->covered_ns = event_set_nested_span(event, span, time_ns, track->covered_ns);
 }
 
 static ALWAYS_INLINE void stream_end(struct stream *stream, struct track *track, uint64_t key,
@@ -176,7 +191,8 @@ static ALWAYS_INLINE void stream_end(struct stream *stream, struct track *track,
 {
     if (LIKELY(track->open_count && !track->ended_count && stream_batch_has_room(stream, track))) {
         const struct open_span *span = &track->open[track->open_count - 1];
-        if (LIKELY(span->key == key && span->state == OPEN_NESTED && !span->args)) {
+        if (LIKELY(span->key == key && span->state == OPEN_NESTED && !span->args &&
+                   time_ns >= span->start_ns)) {
             track_close_nested(track, span, time_ns, &stream->batch[stream->batch_count++]);
             track->open_count--;
             stream->open_count--;

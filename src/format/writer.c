@@ -26,19 +26,6 @@ struct writer *writer_create(const struct format *format, struct output *output,
     return writer;
 }
 
-uint64_t events_worth(const struct event *events, size_t count)
-{
-    uint64_t worth = 0;
-    for (size_t i = 0; i < count; i++) {
-        uint8_t kind = events[i].kind;
-        if (kind == EVENT_GAP)
-            worth += events[i].gap.dropped;
-        else
-            worth += kind == EVENT_SPAN || kind == EVENT_COUNTER || kind == EVENT_INSTANT;
-    }
-    return worth;
-}
-
 void writer_count_loss(struct writer_state *state, uint64_t events, int64_t from_ns, int64_t to_ns)
 {
     if (!state->loss.events)

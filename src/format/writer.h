@@ -72,7 +72,4 @@ const struct format *format_for_path(const char *path, bool *is_gzip, struct err
 struct writer *writer_create(const struct format *format, struct output *output,
                              const char *journal, struct writer_state state);
 
-/* How many of these events a table counts, or would show as dropped. */
-uint64_t events_worth(const struct event *events, size_t count);
-
 void writer_count_loss(struct writer_state *state, uint64_t events, int64_t from_ns, int64_t to_ns);

@@ -30,7 +30,8 @@ static void write_events(struct sink *sink, const struct stream *stream, const s
         if (!capture->segment_from_ns)
             capture->segment_from_ns = stream->to_ns;
     } else if (capture_wants_file(capture)) {
-        capture->unwritten.events += events_worth(events, count);
+        for (size_t i = 0; i < count; i++)
+            capture->unwritten.events += event_worth(&events[i]);
     }
 }
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "event/nesting.h"
 
 /* An end or an argument for a span that another thread began. */
 struct foreign_record {
@@ -105,7 +106,7 @@ static void replay_arg(struct stream *stream, struct track *track, const struct 
     stream_set_arg(stream, track, record->word >> RECORD_PAYLOAD_SHIFT, arg);
 }
 
-/* Everything but the begins and ends of the loop below. `thread` is the one that it is about. */
+/* `thread` is the one that the record is about. */
 static void replay_for_owner(struct replay *replay, struct journal_thread *thread, enum owner owner,
                              const struct record *record, int64_t time_ns)
 {
@@ -144,14 +145,6 @@ static void replay_for_owners(struct replay *replay, struct journal_thread *thre
             replay_for_owner(replay, thread, owner, record, time_ns);
 }
 
-/* A thread's times rise strictly, so that nesting is never in doubt, whatever the clock. */
-static ALWAYS_INLINE int64_t next_time(const struct tick_clock *clock, uint64_t ticks,
-                                       int64_t last_ns)
-{
-    int64_t time_ns = tick_clock_ns(clock, ticks);
-    return MAX(time_ns, last_ns + 1);
-}
-
 static void replay_own_record(struct replay *replay, struct journal_thread *thread,
                               const struct record *record)
 {
@@ -162,46 +155,53 @@ static void replay_own_record(struct replay *replay, struct journal_thread *thre
         thread->has_own_name = true;
         return;
     }
-    thread->last_ns = next_time(&replay->snapshot->clock, record->ticks, thread->last_ns);
+    /* A thread's times rise strictly, so that nesting is never in doubt, whatever the clock. */
+    int64_t time_ns = tick_clock_ns(&replay->snapshot->clock, record->ticks);
+    thread->last_ns = MAX(time_ns, thread->last_ns + 1);
     replay_for_owners(replay, thread, record, thread->last_ns);
     thread->serial += kind == RECORD_BEGIN;
 }
 
-/* Nearly every record is a begin or an end for one capture. Returns the first that is not. */
-static const struct record *replay_plain_records(struct replay *replay,
-                                                 struct journal_thread *thread,
-                                                 const struct record *record,
-                                                 const struct record *end, struct window window)
+/* Nearly every record is a begin or an end for one capture, stamped between the last two anchors.
+ * Reads such records until the stream's batch is full, and returns the first that it leaves. */
+static NOINLINE const struct record *replay_plain_records(struct replay *replay,
+                                                          struct journal_thread *thread,
+                                                          const struct record *record,
+                                                          const struct record *end, uint64_t limit)
 {
     unsigned owners = record->word & OWNER_BITS;
     enum owner owner = owners == 1U << OWNER_RUN ? OWNER_RUN : OWNER_PROGRAM;
     struct stream *stream = replay->streams[owner];
     struct track *track = thread->tracks[owner];
-    if (owners != 1U << owner || !track)
+    const struct tick_line line = tick_clock_line(&replay->snapshot->clock, limit);
+    struct nesting nesting;
+    if (owners != 1U << owner || !track || !nesting_enter(&nesting, stream, track))
         return record;
-    const struct tick_clock clock = replay->snapshot->clock;
     const size_t name_count = stream->names->count;
-    const uint8_t begin_tag = (uint8_t)record_word(RECORD_BEGIN, owners, 0);
-    const uint8_t end_tag = (uint8_t)record_word(RECORD_END, owners, 0);
     const struct record *first = record;
     uint64_t serial = thread->serial;
-    int64_t time_ns = thread->last_ns;
-    for (; record < end && !must_wait(window, record->ticks); record++) {
+    int64_t last_ns = thread->last_ns, time_ns;
+    end = record + MIN((size_t)(end - record), nesting_room(&nesting));
+    for (; record < end && tick_line_ns(&line, record->ticks, &time_ns); record++) {
+        uint8_t tag = (uint8_t)(record->word ^ owners);
         uint64_t payload = record->word >> RECORD_PAYLOAD_SHIFT;
-        if ((uint8_t)record->word == begin_tag) {
-            time_ns = next_time(&clock, record->ticks, time_ns);
-            stream_begin(stream, track, serial++, known_name(name_count, payload), time_ns);
-        } else if ((uint8_t)record->word == end_tag) {
-            time_ns = next_time(&clock, record->ticks, time_ns);
-            stream_end(stream, track, payload, time_ns);
-        } else {
+        time_ns = MAX(time_ns, last_ns + 1);
+        if (tag == record_word(RECORD_BEGIN, 0, 0)) {
+            if (payload >= name_count ||
+                !nesting_begin(&nesting, serial, (uint32_t)payload, time_ns))
+                break;
+            serial++;
+        } else if (tag != record_word(RECORD_END, 0, 0) ||
+                   !nesting_end(&nesting, payload, time_ns)) {
             break;
         }
+        last_ns = time_ns;
     }
+    nesting_leave(&nesting, stream, track);
     if (record > first)
-        stream_cover(stream, time_ns);
+        stream_cover(stream, last_ns);
     thread->serial = serial;
-    thread->last_ns = time_ns;
+    thread->last_ns = last_ns;
     return record;
 }
 
@@ -219,7 +219,7 @@ static void advance(struct replay *replay, struct journal_thread *thread, uint64
                 replay, thread,
                 (struct text){kernel_name, strnlen(kernel_name, sizeof view->chunk->kernel_name)});
         while (record < end) {
-            record = replay_plain_records(replay, thread, record, end, window);
+            record = replay_plain_records(replay, thread, record, end, limit);
             if (record == end || must_wait(window, record->ticks))
                 break;
             size_t length = record_length(record, end);

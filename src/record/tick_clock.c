@@ -62,8 +62,19 @@ void tick_clock_advance(struct tick_clock *clock, struct anchor now)
     clock->overall_scale = scale_between(clock->first, now);
 }
 
-int64_t tick_clock_extrapolate(const struct tick_clock *clock, uint64_t ticks)
+struct tick_line tick_clock_line(const struct tick_clock *clock, uint64_t limit_ticks)
 {
+    uint64_t end_ticks = MIN(limit_ticks, clock->latest.ticks);
+    return (struct tick_line){clock->previous, end_ticks - MIN(end_ticks, clock->previous.ticks),
+                              clock->recent_scale};
+}
+
+int64_t tick_clock_ns(const struct tick_clock *clock, uint64_t ticks)
+{
+    struct tick_line line = tick_clock_line(clock, UINT64_MAX);
+    int64_t ns;
+    if (tick_line_ns(&line, ticks, &ns))
+        return ns;
     if (ticks < clock->previous.ticks) {
         __uint128_t back =
             ((__uint128_t)(clock->previous.ticks - ticks) * clock->overall_scale) >> 32;

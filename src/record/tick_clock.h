@@ -28,15 +28,26 @@ struct anchor anchor_take(bool use_cpu_counter, int64_t epoch_offset_ns);
 void tick_clock_init(struct tick_clock *clock, struct anchor first, struct anchor latest);
 void tick_clock_advance(struct tick_clock *clock, struct anchor now);
 
-int64_t tick_clock_extrapolate(const struct tick_clock *clock, uint64_t ticks);
-
 /* Always a valid event time. */
-static ALWAYS_INLINE int64_t tick_clock_ns(const struct tick_clock *clock, uint64_t ticks)
+int64_t tick_clock_ns(const struct tick_clock *clock, uint64_t ticks);
+
+/* The same for nearly all ticks, in one multiplication. */
+struct tick_line {
+    struct anchor start;
+    uint64_t length_ticks;
+    uint64_t scale;
+};
+
+/* Ends at `limit_ticks`, or sooner. */
+struct tick_line tick_clock_line(const struct tick_clock *clock, uint64_t limit_ticks);
+
+static ALWAYS_INLINE bool tick_line_ns(const struct tick_line *line, uint64_t ticks, int64_t *ns)
 {
-    uint64_t elapsed = ticks - clock->previous.ticks;
-    if (UNLIKELY(elapsed >= clock->latest.ticks - clock->previous.ticks))
-        return tick_clock_extrapolate(clock, ticks);
-    return clock->previous.ns + (int64_t)(((__uint128_t)elapsed * clock->recent_scale) >> 32);
+    uint64_t elapsed = ticks - line->start.ticks;
+    if (UNLIKELY(elapsed >= line->length_ticks))
+        return false;
+    *ns = line->start.ns + (int64_t)(((__uint128_t)elapsed * line->scale) >> 32);
+    return true;
 }
 
 /* Clamps to the times that a tick clock gives, which leave room for a nanosecond a record. */

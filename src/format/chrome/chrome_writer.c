@@ -289,7 +289,6 @@ static void write_events(struct sink *sink, const struct stream *stream, const s
         forget_names(chrome);
     chrome->names_uid = names->uid;
     chrome->base.is_dirty = true;
-    chrome->text_worth += events_worth(events, count);
     announce_process(chrome, stream);
 
     bool is_new =
@@ -297,8 +296,11 @@ static void write_events(struct sink *sink, const struct stream *stream, const s
     struct chrome_track *state = track_state(chrome, track);
     int64_t pid = stream->process.pid, origin_ns = chrome->base.state.origin_ns;
     struct chrome_place place = chrome_place(pid, track->tid, origin_ns);
-    for (const struct event *event = events; state && event < events + count; event++) {
+    for (const struct event *event = events; event < events + count; event++) {
         if (event->kind == EVENT_BEGIN)
+            continue;
+        chrome->text_worth += event_worth(event);
+        if (!state)
             continue;
         if (event->kind == EVENT_SPAN && !(event->flags & SPAN_DETACHED)) {
             write_span(chrome, names, &place, event);

@@ -112,6 +112,7 @@ void ops_encoder_restart(struct ops_encoder *encoder, const struct stream *strea
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffer_clear(buffers[i]);
     encoder->block++;
+    encoder->worth = 0;
     encoder->name_count = encoder->track_count = 0;
     encoder->run_track_uid = 0;
     for (size_t slot = 0; stream && slot < stream->track_count; slot++)
@@ -259,13 +260,15 @@ static const struct event *put_plain_events(struct ops_encoder *encoder,
     size_t name_capacity = encoder->name_capacity;
     uint32_t stamp = stamp_of(encoder);
     int64_t time_ns = encoder->run_time_ns;
-    uint64_t next_span_id = entry->next_span_id;
+    const struct event *first = event;
+    uint64_t next_span_id = entry->next_span_id, begins = 0;
     for (; event < end; event++) {
         if (event->kind == EVENT_BEGIN) {
             if (event->name >= name_capacity || names[event->name].stamp != stamp)
                 break;
             code = put_short_varint(code, OPS_CODE_FIRST_NAME + names[event->name].number);
             next_span_id = event->span.id + 1;
+            begins++;
         } else if (event->kind == EVENT_SPAN && event->flags == SPAN_LATEST && !event->span.args) {
             *code++ = OPS_CODE_END;
         } else {
@@ -275,6 +278,7 @@ static const struct event *put_plain_events(struct ops_encoder *encoder,
         time_ns = event->time_ns;
     }
     entry->next_span_id = next_span_id;
+    encoder->worth += (uint64_t)(event - first) - begins;
     encoder->run_time_ns = time_ns;
     encoder->codes.size = (size_t)(code - encoder->codes.data);
     encoder->deltas.size = (size_t)(delta - encoder->deltas.data);
@@ -286,6 +290,8 @@ void ops_encoder_add(struct ops_encoder *encoder, const struct stream *stream,
 {
     bool is_new;
     struct ops_encoded_track *entry = track_entry(encoder, track, &is_new);
+    for (size_t i = 0; !entry && i < count; i++)
+        encoder->worth += event_worth(&events[i]);
     if (!entry)
         return;
     if (encoder->run_track_uid != track->uid)
@@ -296,6 +302,7 @@ void ops_encoder_add(struct ops_encoder *encoder, const struct stream *stream,
         if (event->kind == EVENT_TRACK && !is_new)
             define_track(encoder, track);
         put_event(encoder, stream, entry, event);
+        encoder->worth += event_worth(event);
     }
 }
 

@@ -16,6 +16,7 @@ struct ops_encoder {
     struct ops_encoded_track *tracks;
     size_t track_capacity;
     uint32_t track_count;
+    uint64_t worth; /* the sum of event_worth() */
 
     struct buffer definitions;
     struct buffer open_spans;

@@ -16,7 +16,6 @@ struct ops_writer {
     struct zstd_compressor *compressor;
     struct buffer payload;
     struct buffer block;
-    uint64_t block_worth;
     int64_t block_from_ns; /* 0 for the stream's own start */
     bool ends_whole;
 };
@@ -116,6 +115,7 @@ static bool write_block(struct ops_writer *ops, const struct stream *stream, boo
                         const struct buffer *summary)
 {
     struct writer_state *state = &ops->base.state;
+    uint64_t worth = ops->encoder.worth;
     uint64_t reported = summary ? 0 : state->loss.events;
     struct event gap = {EVENT_GAP, .time_ns = state->loss.to_ns,
                         .gap = {state->loss.from_ns, reported}};
@@ -142,12 +142,10 @@ static bool write_block(struct ops_writer *ops, const struct stream *stream, boo
         state->loss.events -= reported;
         ops->ends_whole = is_whole;
     } else {
-        writer_count_loss(state, ops->block_worth, MAX(ops->block_from_ns, stream->from_ns),
-                          stream->to_ns);
+        writer_count_loss(state, worth, MAX(ops->block_from_ns, stream->from_ns), stream->to_ns);
     }
     if (ok ? reported > 0 : ops->base.output->size > 0)
         write_head(ops, true);
-    ops->block_worth = 0;
     ops->block_from_ns = stream->to_ns;
     ops_encoder_restart(&ops->encoder, stream);
     return ok;
@@ -158,7 +156,6 @@ static void write_events(struct sink *sink, const struct stream *stream, const s
 {
     struct ops_writer *ops = CONTAINER_OF(sink, struct ops_writer, base.sink);
     ops->base.is_dirty = true;
-    ops->block_worth += events_worth(events, count);
     ops_encoder_add(&ops->encoder, stream, track, events, count);
     /* Many open spans make every block large, so blocks then hold more events too. */
     if (ops_encoder_size(&ops->encoder) >= MAX(BLOCK_BYTES, ops->encoder.open_spans.size))

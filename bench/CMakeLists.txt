@@ -1,0 +1,4 @@
+add_executable(bench_spans bench_spans.c)
+target_link_libraries(bench_spans PRIVATE opscope Threads::Threads)
+target_include_directories(bench_spans PRIVATE ${PROJECT_SOURCE_DIR}/src)
+set_target_properties(bench_spans PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
