@@ -43,6 +43,7 @@ def one_round() -> tuple[float, float, float]:
 
 
 def main() -> None:
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # torch.profiler logs every start and stop
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         off, ours, theirs = map(min, zip(*(one_round() for _ in range(ROUNDS)), strict=True))

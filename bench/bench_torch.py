@@ -135,6 +135,7 @@ def measure_stop(workload: Workload, per_step: int) -> None:
 
 
 def main() -> None:
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # torch.profiler logs every start and stop
     torch.set_num_threads(1)
     workload = Workload()
     workload.run(20)

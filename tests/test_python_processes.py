@@ -83,6 +83,23 @@ def test_a_worker_may_open_a_block_inside_its_parents(python, tmp_path):
     assert read_counts(tmp_path / "worker.json") == {"work": 1}
 
 
+def test_a_child_that_returns_to_the_inherited_name_still_goes_beside(python, tmp_path):
+    python("""
+        profiler.set_config(filename="a.json")
+        profiler.set_state("run")
+        record("parent")
+        parent = os.getpid()
+        if os.fork() == 0:
+            while os.getppid() == parent:
+                time.sleep(0.01)
+            with opscope.profile("/dev/null"):
+                pass
+            record("child")
+    """)
+    assert read_counts(tmp_path / "a.json") == {"parent": 1}
+    assert [read_counts(path) for path in child_traces(tmp_path)] == [{"child": 1}]
+
+
 @pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
 def test_a_worker_that_is_first_to_import_opscope(run, python_script, tmp_path, method):
     script = python_script("""

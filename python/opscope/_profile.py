@@ -12,7 +12,7 @@ from opscope import _capture, _native
 # By process id, so that a child forked inside a block may open one of its own.
 _open_blocks: dict[int, object] = {}
 
-# Only `configure` changes several settings as one step, and it resets these unless it is given them.
+# Only `configure` changes several settings at once, and it resets these unless it is given them.
 _MXNET_KEYS = (
     b"profile_all",
     b"profile_symbolic",
