@@ -32,19 +32,34 @@ static void remove_draft_on_signals(void)
     signal(SIGXFSZ, SIG_IGN);
 }
 
+static bool belongs_to_input(const struct stat *output, const char *input)
+{
+    struct stat status;
+    if (stat(trace_input_path(input), &status) == 0 && status.st_dev == output->st_dev &&
+        status.st_ino == output->st_ino)
+        return true;
+    struct held_file file = {-1, output->st_dev, output->st_ino};
+    struct part_list parts = {0};
+    bool is_part = false;
+    if (parts_list(input, &parts, NULL))
+        for (size_t i = 0; i < parts.count; i++)
+            is_part |= held_file_is_at(&file, parts.items[i].path);
+    part_list_free(&parts);
+    return is_part;
+}
+
 static bool check_output(const char *path, const char *const *inputs, size_t count,
                          struct error *error)
 {
     struct stat status;
     char journal[PATH_MAX];
-    if (stat(path, &status) != 0)
-        return true;
-    if (!S_ISREG(status.st_mode))
+    bool exists = stat(path, &status) == 0;
+    if (exists && !S_ISREG(status.st_mode))
         return error_set(error, "cannot write '%s': it is not a regular file", path);
-    struct held_file output = {-1, status.st_dev, status.st_ino};
-    for (size_t i = 0; i < count; i++)
-        if (held_file_is_at(&output, inputs[i]))
+    for (size_t i = 0; exists && i < count; i++)
+        if (belongs_to_input(&status, inputs[i]))
             return error_set(error, "'%s' is also an input: give the output another name", path);
+    /* Parts would be read as part of the output, even where their own file is missing. */
     if (file_use(path, journal) != TRACE_UNUSED || parts_exist(path))
         return error_set(error,
                          "'%s' is being recorded or awaits `opscope recover`: give the "

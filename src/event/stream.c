@@ -151,7 +151,8 @@ void stream_end_track(struct stream *stream, struct track *track)
     free_track(stream, track);
 }
 
-static struct open_span *find_open(struct track *track, uint64_t key)
+/* The place of the first span whose key is not below `key`. */
+static size_t place_of(const struct track *track, uint64_t key)
 {
     size_t low = 0, high = track->open_count;
     while (low < high) {
@@ -161,15 +162,55 @@ static struct open_span *find_open(struct track *track, uint64_t key)
         else
             high = middle;
     }
-    if (low == track->open_count || track->open[low].key != key)
+    return low;
+}
+
+static struct open_span *find_open(struct track *track, uint64_t key)
+{
+    size_t at = place_of(track, key);
+    if (at == track->open_count || track->open[at].key != key)
         return NULL;
-    return track->open[low].state == OPEN_ENDED ? NULL : &track->open[low];
+    return track->open[at].state == OPEN_ENDED ? NULL : &track->open[at];
+}
+
+/* A span that no longer nests has no use for covered_ns. It holds a key there instead: no span
+ * from this one to that one nests. */
+static uint64_t unnested_until(const struct open_span *span)
+{
+    return (uint64_t)span->covered_ns;
+}
+
+static void set_unnested_until(struct open_span *span, uint64_t key)
+{
+    span->covered_ns = (int64_t)key;
+}
+
+static void unnest(struct open_span *span, enum open_state state)
+{
+    if (span->state == OPEN_NESTED)
+        set_unnested_until(span, span->key);
+    span->state = state;
+}
+
+/* Jumps over what it has detached before, or each of many outer spans would walk them all. */
+static void detach_later_spans(struct track *track, const struct open_span *span)
+{
+    size_t first = (size_t)(span - track->open) + 1;
+    for (size_t at = first; at < track->open_count; at++) {
+        struct open_span *later = &track->open[at];
+        if (later->state == OPEN_NESTED)
+            unnest(later, OPEN_DETACHED);
+        else if (unnested_until(later) > later->key)
+            at = place_of(track, unnested_until(later) + 1) - 1;
+    }
+    if (first < track->open_count)
+        set_unnested_until(&track->open[first], track->open[track->open_count - 1].key);
 }
 
 /* Leaves a hole and sweeps holes in bulk, so that ending spans oldest first is not quadratic. */
 static void remove_open(struct stream *stream, struct track *track, struct open_span *span)
 {
-    span->state = OPEN_ENDED;
+    unnest(span, OPEN_ENDED);
     span->args = NULL;
     track->ended_count++;
     stream->open_count--;
@@ -195,9 +236,7 @@ static void close_span(struct stream *stream, struct track *track, struct open_s
     struct open_span *end = track->open + track->open_count;
     if (span->state == OPEN_NESTED) {
         track_close_nested(track, span, time_ns, event);
-        for (struct open_span *later = span + 1; later < end; later++)
-            if (later->state == OPEN_NESTED)
-                later->state = OPEN_DETACHED;
+        detach_later_spans(track, span);
     } else {
         event->name = span->name;
         event->span.id = span->id;
@@ -224,7 +263,7 @@ void stream_end_detached(struct stream *stream, struct track *track, uint64_t ke
     if (!span)
         return;
     make_batch_room(stream, track);
-    span->state = OPEN_DETACHED;
+    unnest(span, OPEN_DETACHED);
     close_span(stream, track, span, time_ns);
 }
 
@@ -239,22 +278,30 @@ void stream_abandon(struct stream *stream, struct track *track, uint64_t key)
     remove_open(stream, track, span);
 }
 
-/* Gives up the older half of the fullest track: its spans are the likeliest to have leaked. */
-static void abandon_oldest(struct stream *stream, int64_t time_ns)
+static size_t abandon_older_half(struct stream *stream, struct track *track)
 {
-    struct track *fullest = stream->process_track;
-    for (size_t i = 0; i < stream->track_count; i++)
-        if (stream->tracks[i] && stream->tracks[i]->open_count > fullest->open_count)
-            fullest = stream->tracks[i];
-    size_t count = (fullest->open_count - fullest->ended_count + 1) / 2;
+    size_t count = (track->open_count - track->ended_count + 1) / 2;
     size_t oldest = 0;
     for (size_t done = 0; done < count; done++) {
-        if (!fullest->ended_count) /* swept */
+        if (!track->ended_count) /* swept */
             oldest = 0;
-        while (fullest->open[oldest].state == OPEN_ENDED)
+        while (track->open[oldest].state == OPEN_ENDED)
             oldest++;
-        stream_abandon(stream, fullest, fullest->open[oldest].key);
+        stream_abandon(stream, track, track->open[oldest].key);
     }
+    return count;
+}
+
+/* The fullest tracks first: their spans are the likeliest to have leaked. It frees many at once,
+ * or a leak that is spread over many tracks would have them all searched at each begin. */
+static void abandon_oldest(struct stream *stream, int64_t time_ns)
+{
+    enum { ENOUGH = STREAM_MAX_OPEN / 8 };
+    size_t count = 0;
+    for (size_t least = STREAM_MAX_OPEN / 2; least && count < ENOUGH; least /= 2)
+        for (size_t i = 0; i < stream->track_count && count < ENOUGH; i++)
+            if (stream->tracks[i] && stream->tracks[i]->open_count >= least)
+                count += abandon_older_half(stream, stream->tracks[i]);
     stream_gap(stream, time_ns, time_ns, count);
 }
 
@@ -307,6 +354,30 @@ void stream_forget_open_spans(struct stream *stream)
             forget_open_spans(stream, stream->tracks[i]);
 }
 
+/* Makes a span from a file agree with those around it, so that every self time lies between 0 and
+ * the duration: it starts after them, and its children are among its parent's. */
+static void fit_within_earlier_spans(const struct track *track, struct open_span *span)
+{
+    size_t at = track->open_count;
+    int64_t busy_until_ns = span->start_ns + (track->covered_ns - span->covered_ns);
+    if (at)
+        span->start_ns = MAX(span->start_ns, track->open[at - 1].start_ns);
+    if (span->state != OPEN_NESTED) {
+        set_unnested_until(span, span->key);
+        return;
+    }
+    int64_t children_ns = MAX(busy_until_ns - span->start_ns, 0);
+    while (at && track->open[at - 1].state != OPEN_NESTED)
+        at--;
+    if (at) {
+        const struct open_span *parent = &track->open[at - 1];
+        int64_t most_ns = track->covered_ns - parent->covered_ns;
+        int64_t least_ns = most_ns - (span->start_ns - parent->start_ns);
+        children_ns = MAX(least_ns, MIN(children_ns, most_ns));
+    }
+    span->covered_ns = track->covered_ns - children_ns;
+}
+
 bool stream_restore_open_span(struct stream *stream, struct track *track, struct open_span span)
 {
     if ((track->open_count && span.key <= track->open[track->open_count - 1].key) ||
@@ -315,6 +386,7 @@ bool stream_restore_open_span(struct stream *stream, struct track *track, struct
         args_free(span.args);
         return false;
     }
+    fit_within_earlier_spans(track, &span);
     track->open[track->open_count++] = span;
     stream->open_count++;
     return true;

@@ -62,12 +62,33 @@ static bool index_trace(const char *path, struct read_options options, struct op
                         struct error *error)
 {
     struct part_list parts = {0};
-    bool ok = (!trace_is_ops(path) || ops_index_add(index, path, error)) &&
+    const char *input = trace_input_path(path);
+    bool ok = (!trace_is_ops(input) || ops_index_add(index, input, error)) &&
               (options.skips_parts || parts_list(path, &parts, error));
     for (size_t i = 0; ok && i < parts.count; i++)
         ok = parts.items[i].is_gathered || ops_index_add(index, parts.items[i].path, error);
     part_list_free(&parts);
     return ok;
+}
+
+/* Damaged bytes are not copied, and they may have been a stream's end or all of it. A stream that
+ * has only a head keeps the result from passing for complete. */
+static void mark_incomplete(struct output *output)
+{
+    struct buffer body = {0}, payload = {0}, block = {0};
+    struct ops_block_header header = {.type = OPS_BLOCK_HEAD, .stream_id = os_random_id()};
+    buffer_append(&body, &(struct ops_loss){0}, sizeof(struct ops_loss));
+    ops_put_record(&payload, OPS_LOSS, &body);
+    ops_put_block(&block, header, &payload, NULL);
+    if (block.failed) {
+        output->failed = true;
+        error_no_memory(&output->error);
+    } else {
+        output_append(output, block.data, block.size, 0);
+    }
+    buffer_free(&body);
+    buffer_free(&payload);
+    buffer_free(&block);
 }
 
 /* Copying keeps summaries, and whatever a later version has added. */
@@ -82,14 +103,18 @@ static void copy_blocks(struct ops_index *index, struct output *output)
         if (ops_index_read_stored(index, block, &stored))
             ok = output_append(output, &block->header, sizeof block->header, 0) &&
                  output_append(output, stored.data, stored.size, 0);
+        else
+            index->is_damaged = true;
     }
+    if (ok && index->is_damaged)
+        mark_incomplete(output);
 }
 
 static bool is_foreign_to_ops(const char *path)
 {
     struct stat status;
     bool is_placeholder = parts_exist(path) && (stat(path, &status) != 0 || status.st_size == 0);
-    return !is_placeholder && !trace_is_ops(path);
+    return !is_placeholder && !trace_is_ops(trace_input_path(path));
 }
 
 static bool merge_as_ops(const char *const *paths, size_t count, struct read_options options,

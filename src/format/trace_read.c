@@ -9,23 +9,19 @@
 #include "format/parts.h"
 #include "format/trace_file.h"
 
-/* Also knows a file whose first bytes are damaged, by the block that follows them. */
-static bool holds_ops(int fd)
+const char *trace_input_path(const char *path)
 {
-    char head[sizeof(struct ops_file_header) + sizeof(struct ops_block_header)];
-    struct ops_block_header block;
-    ssize_t size = pread(fd, head, sizeof head, 0);
-    if (size <= 0)
-        return false;
-    memcpy(&block, head + sizeof(struct ops_file_header), sizeof block);
-    return ops_has_magic((struct text){head, (size_t)size}) ||
-           (size == sizeof head && ops_block_header_is_valid(&block));
+    return strcmp(path, "-") == 0 ? "/dev/stdin" : path;
 }
 
 bool trace_is_ops(const char *path)
 {
+    struct stat status;
+    /* Opening a pipe only to look would let its writer go on, and then cut it off. */
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return false;
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    bool is_ops = fd >= 0 && holds_ops(fd);
+    bool is_ops = fd >= 0 && ops_file_is_recognized(fd);
     if (fd >= 0)
         close(fd);
     return is_ops;
@@ -41,13 +37,13 @@ static bool read_file(const char *path, bool has_parts, struct ops_index *index,
         return (errno == ENOENT && has_parts) ||
                error_set_errno(error, errno, "cannot read '%s'", path);
     bool is_empty = S_ISREG(status.st_mode) && status.st_size == 0;
-    bool is_ops = holds_ops(fd) || (is_empty && text_has_suffix(path, ".ops"));
+    bool is_ops = ops_file_is_recognized(fd) || (is_empty && text_has_suffix(path, ".ops"));
     if (!is_ops && !S_ISDIR(status.st_mode) && !(is_empty && has_parts))
         return chrome_read(fd, is_stdin ? "standard input" : path, sink, error);
     close(fd);
     if (S_ISDIR(status.st_mode))
         return error_set_errno(error, EISDIR, "cannot read '%s'", path);
-    return (is_empty && has_parts) || ops_index_add(index, is_stdin ? "/dev/stdin" : path, error);
+    return (is_empty && has_parts) || ops_index_add(index, trace_input_path(path), error);
 }
 
 static void say_what_is_missing(const char *path, bool has_parts, const struct part_list *parts)

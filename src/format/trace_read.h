@@ -16,4 +16,7 @@ struct read_options {
 bool trace_read(const char *const *paths, size_t count, struct read_options options,
                 struct sink *sink, struct error *error);
 
+/* A path that opens the same input as `path`, which may be "-". */
+const char *trace_input_path(const char *path);
+
 bool trace_is_ops(const char *path);

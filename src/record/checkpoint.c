@@ -146,7 +146,8 @@ static void get_open_spans(struct drain *drain, struct journal_thread *thread, e
         span.start_ns = get_time(in);
         span.start_ns = MIN(span.start_ns, thread->last_ns);
         span.state = cursor_varint(in) ? OPEN_NESTED : OPEN_DETACHED;
-        span.covered_ns = -get_time(in);
+        int64_t children_ns = get_time(in);
+        span.covered_ns = -MIN(children_ns, thread->last_ns - span.start_ns);
         span.id = track ? track->next_span_id++ : 0;
         for (uint64_t args = cursor_varint(in); args && !in->failed; args--) {
             struct arg arg = {.key = get_name(drain, in)};

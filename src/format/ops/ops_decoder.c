@@ -14,7 +14,7 @@ struct ops_known_track {
     uint64_t id;
     struct track *track; /* NULL once it has ended */
     uint64_t block;      /* the last that defined it */
-    int64_t time_ns;     /* of its last begin or end in that block, uncorrected */
+    int64_t time_ns;     /* how far it has come in that block, uncorrected */
 };
 
 struct run {
@@ -155,13 +155,18 @@ static bool read_arg(struct ops_decoder *decoder, struct cursor *body, struct ar
 static bool read_open_span(struct ops_decoder *decoder, struct cursor *body)
 {
     struct ops_known_track *known = read_live_track(decoder, body);
-    if (!known || known->track->next_span_id != FIRST_SPAN_ID || known->track->covered_ns)
+    if (!known || decoder->block_has_runs)
         return false;
     struct open_span span = {0};
     span.key = span.id = FIRST_SPAN_ID - cursor_varint_below(body, FIRST_SPAN_ID);
     span.name = read_numbered(&decoder->block_names, body);
-    span.start_ns = ops_clock_correct(&decoder->clock, read_time(body));
-    span.covered_ns = -read_time(body);
+    /* Its children's time is corrected like the rest, as if they had all come first. */
+    int64_t start_ns = read_time(body);
+    int64_t busy_until_ns =
+        start_ns + (int64_t)cursor_varint_below(body, (uint64_t)(EVENT_TIME_LIMIT_NS - start_ns));
+    known->time_ns = MAX(known->time_ns, busy_until_ns);
+    span.start_ns = ops_clock_correct(&decoder->clock, start_ns);
+    span.covered_ns = span.start_ns - ops_clock_correct(&decoder->clock, busy_until_ns);
     span.state = cursor_varint(body) & OPS_OPEN_DETACHED ? OPEN_DETACHED : OPEN_NESTED;
     struct arg arg;
     for (uint64_t left = cursor_varint(body); left && !body->failed; left--)
@@ -265,12 +270,6 @@ static bool read_extra(struct ops_decoder *decoder, struct run *run, struct curs
     return !body.failed;
 }
 
-/* A span that was open before the block may claim to start after the block's own times. */
-static bool starts_after(const struct track *track, int64_t time_ns)
-{
-    return track->open_count && track->open[track->open_count - 1].start_ns > time_ns;
-}
-
 static bool read_run(struct ops_decoder *decoder, struct cursor *body)
 {
     struct run run = {.known = read_live_track(decoder, body)};
@@ -280,7 +279,7 @@ static bool read_run(struct ops_decoder *decoder, struct cursor *body)
     if (!run.known || body->failed)
         return false;
     run.track = run.known->track;
-    bool is_first_step = true;
+    decoder->block_has_runs = true;
     while (cursor_left(&codes)) {
         uint64_t code = cursor_varint(&codes);
         if (!run.track || codes.failed)
@@ -294,11 +293,10 @@ static bool read_run(struct ops_decoder *decoder, struct cursor *body)
         if (deltas.failed || delta >= (uint64_t)(EVENT_TIME_LIMIT_NS - raw_ns))
             return false;
         raw_ns += (int64_t)delta;
-        int64_t time_ns = ops_clock_correct(&decoder->clock, raw_ns);
-        if (is_first_step && (raw_ns < run.known->time_ns || starts_after(run.track, time_ns)))
+        if (raw_ns < run.known->time_ns)
             return false;
-        is_first_step = false;
         run.known->time_ns = raw_ns;
+        int64_t time_ns = ops_clock_correct(&decoder->clock, raw_ns);
         if (code == OPS_CODE_END)
             stream_end(decoder->stream, run.track, take_key(&run), time_ns);
         else if (code - OPS_CODE_FIRST_NAME < decoder->block_names.count)
@@ -336,6 +334,7 @@ bool ops_decode_block(struct ops_decoder *decoder, struct cursor payload,
 {
     *facts = (struct ops_block_facts){0};
     decoder->block++;
+    decoder->block_has_runs = false;
     decoder->block_names.count = decoder->block_tracks.count = 0;
     stream_forget_open_spans(decoder->stream);
     while (cursor_left(&payload)) {

@@ -40,6 +40,7 @@ struct ops_decoder {
         size_t capacity;
     } block_names, block_tracks;
     uint64_t block;
+    bool block_has_runs;
 };
 
 /* False if the payload is malformed. Events before the fault have been delivered. */

@@ -10,7 +10,12 @@
 #include "base/codec.h"
 #include "base/file.h"
 
-enum { SEARCH_STEP_BYTES = 4096, MAX_WARNINGS_A_FILE = 5 };
+enum {
+    SEARCH_STEP_BYTES = 4096,
+    RECOGNIZED_WITHIN_BYTES = MIB,
+    MAX_WARNINGS_A_FILE = 5,
+    MAX_READINGS_OF_DAMAGE = 4, /* times the file's size */
+};
 
 static bool open_file(struct ops_index *index, size_t file)
 {
@@ -50,7 +55,23 @@ static uint64_t find_block_magic(int fd, uint64_t offset, uint64_t size)
     return size;
 }
 
-enum piece { PIECE_DAMAGE, PIECE_CUT_SHORT, PIECE_FILE_HEADER, PIECE_BLOCK };
+bool ops_file_is_recognized(int fd)
+{
+    struct stat status;
+    struct ops_block_header header;
+    ssize_t have = pread(fd, &header, sizeof header, 0);
+    if (have <= 0 || fstat(fd, &status) != 0)
+        return false;
+    if (ops_has_magic((struct text){(const char *)&header, (size_t)have}))
+        return true;
+    uint64_t size = MIN((uint64_t)status.st_size, RECOGNIZED_WITHIN_BYTES);
+    for (uint64_t offset = 0; offset < size; offset = find_block_magic(fd, offset, size))
+        if (file_read_at(fd, offset, &header, sizeof header) && ops_block_header_is_valid(&header))
+            return true;
+    return false;
+}
+
+enum piece { PIECE_DAMAGE, PIECE_BAD_PAYLOAD, PIECE_CUT_SHORT, PIECE_FILE_HEADER, PIECE_BLOCK };
 
 static enum piece read_piece(struct ops_index *index, uint64_t offset, uint64_t size,
                              struct ops_block *block, uint32_t *version)
@@ -64,7 +85,8 @@ static enum piece read_piece(struct ops_index *index, uint64_t offset, uint64_t 
     if (ops_has_magic((struct text){bytes, have})) {
         if (have < sizeof file_header)
             return PIECE_CUT_SHORT;
-        *version = file_header.version;
+        /* This version's CRC beside another number means that the number is damaged. */
+        *version = file_header.crc == ops_file_header().crc ? OPS_VERSION : file_header.version;
         bool is_sound = file_header.crc == crc32_of(bytes, offsetof(struct ops_file_header, crc));
         return is_sound ? PIECE_FILE_HEADER : PIECE_DAMAGE;
     }
@@ -76,7 +98,7 @@ static enum piece read_piece(struct ops_index *index, uint64_t offset, uint64_t 
         return PIECE_DAMAGE;
     if (block->header.stored_size > size - block->payload_offset)
         return PIECE_CUT_SHORT;
-    return index->skip_payload_check || load_stored(index, block) ? PIECE_BLOCK : PIECE_DAMAGE;
+    return index->skip_payload_check || load_stored(index, block) ? PIECE_BLOCK : PIECE_BAD_PAYLOAD;
 }
 
 static bool refuse_version(const char *path, uint32_t version, struct error *error)
@@ -91,6 +113,7 @@ static bool scan(struct ops_index *index, uint64_t size, struct error *error)
 {
     const char *path = index->paths[index->open_file];
     unsigned warnings = 0;
+    uint64_t bad_payload_bytes = 0;
     index->sound_size = 0;
     for (uint64_t offset = 0; offset < size;) {
         struct ops_block block = {.file = index->open_file};
@@ -106,7 +129,13 @@ static bool scan(struct ops_index *index, uint64_t size, struct error *error)
             index->blocks[index->block_count++] = block;
             index->sound_size = offset = block.payload_offset + block.header.stored_size;
         } else {
-            uint64_t next = find_block_magic(index->fd, offset, size);
+            /* A block that was cut short may have sound ones within its stated size. But headers
+             * within headers must not have the same bytes checked without end. */
+            bad_payload_bytes += piece == PIECE_BAD_PAYLOAD ? block.header.stored_size : 0;
+            uint64_t next =
+                piece == PIECE_BAD_PAYLOAD && bad_payload_bytes / MAX_READINGS_OF_DAMAGE > size
+                    ? block.payload_offset + block.header.stored_size
+                    : find_block_magic(index->fd, offset, size);
             if (offset == 0 && version > OPS_VERSION && version < 256)
                 return refuse_version(path, version, error); /* its header may differ too */
             index->is_damaged = true;

@@ -19,7 +19,8 @@ struct ops_block {
 struct ops_index {
     bool skip_payload_check; /* for files that were written a moment ago */
     bool is_damaged;         /* some bytes belong to no sound block */
-    uint64_t sound_size;     /* of the last file added, up to the end of its last sound block */
+    bool has_told_of_deletion;
+    uint64_t sound_size; /* of the last file added, up to the end of its last sound block */
 
     char **paths;
     size_t path_count;
@@ -34,6 +35,9 @@ struct ops_index {
     struct buffer stored;
     struct buffer raw;
 };
+
+/* Also knows a file whose start is damaged, by a block that follows. */
+bool ops_file_is_recognized(int fd);
 
 /* Warns about damage. Fails only if the file cannot be read or is of a newer version. */
 bool ops_index_add(struct ops_index *index, const char *path, struct error *error);

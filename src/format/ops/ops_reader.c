@@ -13,6 +13,7 @@ struct stream_blocks {
     const struct ops_block *end;
     struct ops_loss loss;
     struct ops_clock clock;
+    bool is_damaged;
 };
 
 static bool is_content(const struct ops_block *block)
@@ -27,22 +28,44 @@ static bool read_record(struct ops_index *index, const struct ops_block *block, 
     return ops_index_read_payload(index, block, &payload) && ops_find_record(payload, type, body);
 }
 
+static bool read_loss(struct cursor payload, struct ops_loss *loss)
+{
+    struct cursor body;
+    if (!ops_find_record(payload, OPS_LOSS, &body) || cursor_left(&body) < sizeof *loss)
+        return false;
+    memcpy(loss, body.at, sizeof *loss);
+    return true;
+}
+
+static bool read_clock(struct cursor payload, struct ops_clock *result)
+{
+    struct cursor body;
+    struct ops_clock clock;
+    if (!ops_find_record(payload, OPS_CLOCK, &body))
+        return false;
+    clock.at_ns = (int64_t)cursor_varint_below(&body, EVENT_TIME_LIMIT_NS);
+    clock.offset_ns = cursor_signed(&body);
+    clock.drift_ppb = cursor_signed(&body);
+    if (body.failed || clock.drift_ppb <= -MAX_DRIFT_PPB || clock.drift_ppb >= MAX_DRIFT_PPB)
+        return false;
+    *result = clock;
+    return true;
+}
+
 /* Of the heads and of the clock corrections, the last one holds. */
 static void read_description(struct ops_index *index, const struct ops_block *block,
                              struct stream_blocks *blocks)
 {
-    struct cursor body;
-    if (block->header.type == OPS_BLOCK_HEAD && read_record(index, block, OPS_LOSS, &body) &&
-        cursor_left(&body) >= sizeof blocks->loss) {
-        memcpy(&blocks->loss, body.at, sizeof blocks->loss);
-    } else if (block->header.type == OPS_BLOCK_CLOCK &&
-               read_record(index, block, OPS_CLOCK, &body)) {
-        struct ops_clock clock;
-        clock.at_ns = (int64_t)cursor_varint_below(&body, EVENT_TIME_LIMIT_NS);
-        clock.offset_ns = cursor_signed(&body);
-        clock.drift_ppb = cursor_signed(&body);
-        if (!body.failed && clock.drift_ppb > -MAX_DRIFT_PPB && clock.drift_ppb < MAX_DRIFT_PPB)
-            blocks->clock = clock;
+    struct cursor payload;
+    bool is_head = block->header.type == OPS_BLOCK_HEAD;
+    if (!is_head && block->header.type != OPS_BLOCK_CLOCK)
+        return;
+    if (!ops_index_read_payload(index, block, &payload)) {
+        blocks->is_damaged = true;
+    } else if (is_head ? !read_loss(payload, &blocks->loss)
+                       : !read_clock(payload, &blocks->clock)) {
+        ops_index_warn(index, block, "is malformed, and is skipped");
+        blocks->is_damaged = true;
     }
 }
 
@@ -96,6 +119,10 @@ static bool read_content(struct ops_index *index, const struct stream_blocks *bl
         if (has_summary)
             stream->kept_from_ns = block_start_ns(index, first, &blocks->clock);
         is_missing_blocks = !has_summary && stream->sink->summary;
+        if (!stream->sink->summary && !index->has_told_of_deletion)
+            warn("keep_last has deleted the earlier events of '%s': only the rest are used here",
+                 index->paths[first->file]);
+        index->has_told_of_deletion |= !stream->sink->summary;
     } else if (first->header.sequence) {
         is_missing_blocks = true;
     }
@@ -139,7 +166,7 @@ static bool read_stream(struct ops_index *index, const struct stream_blocks *blo
                    blocks->loss.events);
         stream_cover(stream, to_ns);
     }
-    stream->damaged |= index->is_damaged || !is_whole;
+    stream->damaged |= index->is_damaged || blocks->is_damaged || !is_whole;
     stream_finish(stream);
     bool ok = !stream->out_of_memory || error_no_memory(error);
     ops_decoder_free(&decoder);
