@@ -1,0 +1,131 @@
+"""Short, seeded libFuzzer runs of the readers in tests/fuzz/, under ASan and UBSan.
+
+For a longer run from a new seed, set OPSCOPE_FUZZ_SECONDS. A failure names the input that caused
+it; give that file to the target, in the same folder, to see it again.
+"""
+
+import gzip
+import os
+import re
+import shutil
+import struct
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support import ops_builder, ops_reader, paths, processes
+from support.ops_samples import record  # noqa: F401 - a fixture
+
+pytestmark = pytest.mark.skipif(not shutil.which("clang"), reason="needs clang, with libFuzzer")
+
+SOURCES = paths.ROOT / "src"
+TARGETS = paths.ROOT / "tests" / "fuzz"
+SANITIZERS = ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
+AS_IT_IS, REPAIRED, ONE_PAYLOAD = b"\0", b"\1", b"\2"
+
+
+@pytest.fixture(scope="module")
+def targets(tmp_path_factory):
+    """The folder that holds them."""
+    folder = tmp_path_factory.mktemp("targets")
+    shared = [TARGETS / "harness.c"]
+    shared += [p for p in SOURCES.rglob("*.c") if p.parent.name not in ("cli", "host")]
+    mains = sorted(TARGETS.glob("fuzz_*.c"))
+    flags = ["-std=gnu11", "-O1", "-gline-tables-only", "-D_GNU_SOURCE", *SANITIZERS]
+    flags += ["-Wall", "-Wextra", "-Wshadow", "-Werror", f"-I{SOURCES}", f"-I{paths.ROOT}/include"]
+
+    def object_of(source):
+        return f"{source.parent.name}-{source.stem}.o"
+
+    def compile_one(source):
+        processes.run(["clang", *flags, "-c", source, "-o", object_of(source)], cwd=folder)
+
+    def link(main):
+        objects = map(object_of, [main, *shared])
+        processes.run(["clang", *SANITIZERS, *objects, "-lm", "-o", main.stem], cwd=folder)
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        list(pool.map(compile_one, shared + mains))
+        list(pool.map(link, mains))
+    return folder
+
+
+@pytest.fixture
+def fuzz(targets, run, tmp_path):
+    """fuzz(target, seeds, runs, reaches): the run must enter the functions in `reaches`."""
+
+    def run_target(target, seeds, runs, reaches):
+        corpus = tmp_path / "corpus"
+        corpus.mkdir()
+        for number, seed in enumerate(seeds):
+            (corpus / str(number)).write_bytes(seed)
+        seconds = int(os.environ.get("OPSCOPE_FUZZ_SECONDS", 0))
+        length = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", f"-runs={runs}"]
+        options = [*length, "-timeout=60", "-entropic=0", "-print_coverage=1", "-print_funcs=0"]
+        result = run(
+            [targets / target, *options, f"-artifact_prefix={tmp_path}/", corpus],
+            env={"TMPDIR": tmp_path, "UBSAN_OPTIONS": "print_stacktrace=1"},
+            timeout=seconds + processes.TIMEOUT_SECONDS,
+        )
+        covered = re.findall(r"^COVERED_FUNC: .* edges: \S+ (\w+)", result.stderr, re.M)
+        assert set(reaches) <= set(covered)
+
+    return run_target
+
+
+def test_ops_reader(fuzz, record):  # noqa: F811
+    data = record("a.ops", rounds=2).read_bytes()
+    blocks = ops_reader.Trace(data).blocks
+    events = [block for block in blocks if block.type == ops_reader.BlockType.EVENTS]
+    rare = ops_builder.every_rare_record()
+    seeds = [AS_IT_IS + data, REPAIRED + data, REPAIRED + rare]
+    seeds += [REPAIRED + ops_builder.uncompressed(some) for some in (blocks, events, blocks[-1:])]
+    seeds += [ONE_PAYLOAD + block.payload for block in events]
+    # Small times, so that changing one byte makes them disagree.
+    opened = [ops_builder.open_span(2, 0, 10, 30), ops_builder.open_span(1, 1, 20, 25)]
+    ends = ops_builder.run(50, ops_builder.end(1), ops_builder.end(1))
+    names = [ops_builder.name(name) for name in "ab"]
+    seeds += [ONE_PAYLOAD + b"".join([ops_builder.track(), *names, *opened, ends])]
+    fuzz("fuzz_ops", seeds, 4000, ["stream_end_detached", "stream_abandon", "stats_decode"])
+
+
+def test_chrome_reader(fuzz, record):  # noqa: F811
+    ours = record("a.json", rounds=1).read_bytes()
+    foreign = b"""[{"ph":"B","name":"a\\u00e9","pid":1,"tid":"t","ts":1,"args":{"k":[1,{}]}},
+        {"ph":"X","name":"b","cat":"c","pid":1,"tid":"t","ts":1.5,"dur":2e1},
+        {"ph":"E","pid":1,"tid":"t","ts":3,"args":{"k":null}},{"ph":"B","name":"c","ts":"4"},
+        {"ph":"C","name":"n","pid":2,"ts":5,"args":{"x":1,"y":-2.5}},{"ph":"b","ts":6},"""
+    seeds = [ours, foreign, gzip.compress(foreign, mtime=0)]
+    fuzz("fuzz_chrome", seeds, 6000, ["stream_end_slow", "ops_decode_block", "gzip_read"])
+
+
+def patch(offset, data):
+    return struct.pack("<IH", offset, len(data)) + data
+
+
+def as_patches(journal):
+    """The runs of a sparse file that are not zeros."""
+    patches = b""
+    with journal.open("rb", buffering=0) as file:
+        size, hole = journal.stat().st_size, 0
+        while hole < size:
+            try:
+                start = file.seek(hole, os.SEEK_DATA)
+            except OSError:  # no data is left
+                break
+            hole = file.seek(start, os.SEEK_HOLE)
+            data = os.pread(file.fileno(), hole - start, start)
+            for found in re.finditer(rb"[^\0](?:\0{0,31}[^\0]){0,2000}", data):
+                patches += patch(start + found.start(), found[0])
+    return patches
+
+
+def test_journal_reader(fuzz, record, tmp_path):  # noqa: F811
+    seeds = []
+    for name, settings in [("a.ops", {}), ("b.json", {}), ("c.ops", {"keep_last": "1MB"})]:
+        trace = record(name, rounds=2, killed=True, buffer_size="256KiB", **settings)
+        (journal,) = (tmp_path / "journals").iterdir()
+        written = max(tmp_path.glob(f"{name}.parts/*.ops"), default=trace).read_bytes()
+        seeds += [patch(0, file) + as_patches(journal) for file in (written, b"")]
+        journal.unlink()
+    fuzz("fuzz_journal", seeds, 1000, ["stream_restore_open_span", "replay_run", "trace_gather"])
