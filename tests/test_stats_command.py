@@ -115,6 +115,7 @@ def test_every_kind_of_event_that_opscope_writes(trace, stats):
         "unfinished": [{"category": "user", "name": "step", **where, **when}],
         "dropped": 12,
         "gaps": 1,
+        "timeline_from_ns": BASE_NS,
         **footer,
     }
 

@@ -11,7 +11,11 @@ extern "C" {
 enum {
     OPSCOPE_WANTS_ANYTHING = 1 << 0,  /* a capture is recording */
     OPSCOPE_WANTS_OPERATORS = 1 << 1, /* ... with profile_symbolic or profile_imperative */
-    OPSCOPE_WANTS_SHAPES = 1 << 2     /* ... with record_shapes */
+    OPSCOPE_WANTS_SHAPES = 1 << 2,    /* ... with record_shapes */
+
+    /* A capture wants operators, or will without a call from the program: it is paused, between
+     * the steps of its schedule, or that of `opscope run`. An adapter should be ready. */
+    OPSCOPE_WANTS_OPERATORS_READY = 1 << 3
 };
 
 /* What the captures want at this moment. One load. */

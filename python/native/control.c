@@ -34,6 +34,11 @@ static PyObject *pause_capture(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(
     return call_without_gil(opscope_pause);
 }
 
+static PyObject *end_step(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
+{
+    return call_without_gil(opscope_step);
+}
+
 static PyObject *resume_capture(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
 {
     return call_without_gil(opscope_resume);
@@ -138,6 +143,8 @@ static PyMethodDef functions[] = {
     {"stop", stop, METH_NOARGS, NULL},
     {"pause", pause_capture, METH_NOARGS, NULL},
     {"resume", resume_capture, METH_NOARGS, NULL},
+    {"step", end_step, METH_NOARGS,
+     "step()\n--\n\nEnd a step of the schedule that skip_steps and record_steps set."},
     {"close", close_capture, METH_NOARGS, NULL},
     {"state", state, METH_NOARGS, NULL},
     {"dump", dump, METH_VARARGS, NULL},

@@ -9,7 +9,7 @@
 """
 
 from opscope import profiler
-from opscope._native import Error, set_process_name, set_thread_name, span
+from opscope._native import Error, set_process_name, set_thread_name, span, step
 from opscope._native import version as __version__
 from opscope._profile import profile
 from opscope._spans import api_span, operator_span
@@ -24,4 +24,5 @@ __all__ = [
     "set_process_name",
     "set_thread_name",
     "span",
+    "step",
 ]

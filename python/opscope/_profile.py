@@ -121,6 +121,10 @@ class profile:
             raise _native.Error("nothing was recorded yet: use `with opscope.profile() as p:`")
         return self._snapshot
 
+    def step(self) -> None:
+        """End a step of the schedule, as `opscope.step()` does."""
+        _native.step()
+
     def table(self, sort_by: str = "total", ascending: bool = False, format: str = "table") -> str:
         """Return the block's statistics as text; inside the block, those so far.
 

@@ -36,11 +36,6 @@ bool error_set_errno(struct error *error, int cause, const char *format, ...)
     return error_set(error, "%s: %m", what);
 }
 
-bool error_no_memory(struct error *error)
-{
-    return error_set(error, "out of memory");
-}
-
 void warn(const char *format, ...)
 {
     char text[2048];

@@ -15,7 +15,11 @@ bool error_set(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Appends ": " and the description of `cause`, an errno value. */
 bool error_set_errno(struct error *error, int cause, const char *format, ...) PRINTF_LIKE(3, 4);
 
-bool error_no_memory(struct error *error);
+static inline bool error_no_memory(struct error *error)
+{
+    error_set(error, "out of memory");
+    return false;
+}
 
 /* Writes "opscope: ..." to stderr, without stdio's locks. Gives up if stderr is blocked, and
  * never raises SIGPIPE. */

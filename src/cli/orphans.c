@@ -149,6 +149,10 @@ void sweep_orphans(struct sweep *sweep)
                 visit_named_by(&visit, parts.items[i].path);
         part_list_free(&parts);
     }
+    char link[PATH_MAX];
+    if (sweep->trace_path && parts_file_path(link, sweep->trace_path, PARTS_JOURNALS) &&
+        path_exists(link))
+        journal_for_each(link, visit_found, &visit);
     journal_for_each(sweep->journal_dir, visit_found, &visit);
     free(visit.seen);
 }

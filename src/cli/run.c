@@ -104,8 +104,14 @@ static bool claim_trace(struct launch *launch, struct error *error)
         return false;
     if (launch->placeholder.is_device)
         return error_set(error, "cannot write '%s': a trace needs a regular file", launch->name);
-    if (parts_file_path(parts, launch->placeholder.path, "") && mkdir(parts, 0777) == 0)
+    if (parts_file_path(parts, launch->placeholder.path, "") && mkdir(parts, 0777) == 0) {
+        /* Only a hint for `opscope recover`, so a file system without links may refuse it. */
+        if (launch->journal_dir[0] &&
+            parts_file_path(parts, launch->placeholder.path, PARTS_JOURNALS) &&
+            symlink(launch->journal_dir, parts) != 0)
+            say("if this run is killed, `opscope recover` may need --journal-dir");
         return true;
+    }
     error_set_errno(error, errno, "cannot create '%s'", parts);
     unlink(launch->placeholder.path);
     return false;
@@ -222,6 +228,8 @@ static void discard_trace(const struct launch *launch)
             unlink(parts.items[i].path);
     part_list_free(&parts);
     if (parts_file_path(folder, path, PARTS_COMMANDS))
+        unlink(folder);
+    if (parts_file_path(folder, path, PARTS_JOURNALS))
         unlink(folder);
     if (parts_file_path(folder, path, ""))
         rmdir(folder);

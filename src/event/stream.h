@@ -29,7 +29,7 @@ struct open_span {
     uint64_t key; /* the source's own number for it */
     uint64_t id;
     int64_t start_ns;
-    int64_t covered_ns; /* the track's, when it began */
+    int64_t covered_ns; /* the track's, when it began. Once it does not nest, stream.c's to use */
     struct args *args;
     uint32_t name;
     enum open_state state;

@@ -6,6 +6,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "base/os.h"
+#include "event/stream.h"
 #include "format/convert.h"
 #include "format/ops/ops_index.h"
 #include "format/parts.h"
@@ -65,10 +68,6 @@ static bool gather_blocks(const char *path, const struct part_list *parts, struc
     bool ok = fd >= 0 && ftruncate(fd, (off_t)size) == 0;
     for (; ok && next < parts->count; next++)
         ok = append_part(&parts->items[next], fd, &size) && unlink(parts->items[next].path) == 0;
-    if (ok && !size) {
-        struct ops_file_header header = ops_file_header();
-        ok = file_write_at(fd, 0, &header, sizeof header);
-    }
     if (!ok)
         error_set_errno(error, errno, "cannot write '%s'", path);
     if (fd >= 0 && !ok && ftruncate(fd, (off_t)size) != 0)
@@ -90,6 +89,25 @@ static bool write_gathered_list(const char *path, const struct part_list *parts)
     return fclose(list) == 0 && ok;
 }
 
+/* With a stream that is whole, or it would look like a file that was cut short. */
+static bool write_empty_ops(struct output *output, struct error *error)
+{
+    struct name_table names;
+    name_table_init(&names);
+    struct writer *writer =
+        writer_create(&ops_format, output, "", (struct writer_state){.stream_id = os_random_id()});
+    struct stream *stream = writer ? stream_create(&writer->sink, &names) : NULL;
+    bool ok = stream != NULL;
+    if (ok) {
+        stream_cover(stream, wall_ns());
+        stream_finish(stream);
+    }
+    stream_destroy(stream);
+    if (writer)
+        ops_format.destroy(writer);
+    return ok || error_no_memory(error);
+}
+
 static bool convert_parts(const char *path, const struct part_list *parts, struct output *output,
                           struct error *error)
 {
@@ -102,7 +120,9 @@ static bool convert_parts(const char *path, const struct part_list *parts, struc
     for (size_t i = 0; i < parts->count; i++)
         inputs[count++] = parts->items[i].path;
     struct read_options options = {.skips_parts = true, .is_quiet = true};
-    bool ok = trace_convert(inputs, count, options, path, output, error);
+    bool ok = count || !text_has_suffix(path, ops_format.extension)
+                  ? trace_convert(inputs, count, options, path, output, error)
+                  : write_empty_ops(output, error);
     free(inputs);
     return ok;
 }
@@ -175,13 +195,15 @@ bool trace_gather(const char *path, size_t *left, struct error *error)
         return false;
     *left = keep_ready_parts(&parts);
     remove_parts_file(path, PARTS_GATHERED);
-    bool ok = format == &ops_format ? gather_blocks(path, &parts, error)
-                                    : gather_by_converting(path, &parts, error);
+    bool is_empty = !parts.count && !has_content(path);
+    bool ok = format == &ops_format && !is_empty ? gather_blocks(path, &parts, error)
+                                                 : gather_by_converting(path, &parts, error);
     part_list_free(&parts);
     char folder[PATH_MAX];
     if (ok && !*left && parts_file_path(folder, path, "")) {
         remove_parts_file(path, PARTS_GATHERING);
         remove_parts_file(path, PARTS_COMMANDS);
+        remove_parts_file(path, PARTS_JOURNALS);
         rmdir(folder);
     }
     return ok;

@@ -17,6 +17,9 @@
 /* Commands from `opscope ctl`, for the job's processes that start later. */
 #define PARTS_COMMANDS "commands"
 
+/* A link to the job's journal_dir, if it has one. */
+#define PARTS_JOURNALS "journals"
+
 struct part {
     char *path;
     uint64_t stream_id;

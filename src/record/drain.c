@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "record/capture_segments.h"
 #include "record/checkpoint.h"
 
 static struct text bounded_text(const char *field, size_t size)
@@ -229,8 +230,12 @@ int64_t drain_period_ns(const struct drain *drain)
     int64_t period_ns = INT64_MAX;
     for (int owner = 0; owner < OWNERS; owner++) {
         const struct capture_plan *plan = &drain->captures[owner].plan;
-        if (plan->is_armed && plan->period_ns > 0)
-            period_ns = MIN(period_ns, plan->period_ns);
+        if (plan->is_armed)
+            period_ns = MIN(period_ns, plan->period_ns > 0 ? plan->period_ns : NS_PER_S);
+        /* The file is what leads a reader to the journal, so it should not be long in coming. */
+        if (capture_wants_file(&drain->captures[owner]) && !drain->captures[owner].numbers_earlier)
+            period_ns =
+                MIN(period_ns, drain->snapshot.clock.latest.ns - drain->snapshot.clock.first.ns);
     }
     return period_ns == INT64_MAX ? NS_PER_S : MAX(period_ns, NS_PER_MS);
 }

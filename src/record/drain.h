@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "record/capture.h"
+#include "record/capture_file.h"
 #include "record/replay.h"
 #include "record/snapshot.h"
 

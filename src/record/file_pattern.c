@@ -8,14 +8,6 @@
 #include "base/buffer.h"
 #include "base/quantity.h"
 
-static bool take_path(char path[PATH_MAX], struct buffer *text)
-{
-    errno = ENOMEM;
-    bool ok = !text->failed && path_format(path, "%s", buffer_text(text));
-    buffer_free(text);
-    return ok;
-}
-
 /* In UTC, by arithmetic: the C library's calendar takes a lock that a fork may have left held. */
 static void put_time(struct buffer *out)
 {
@@ -52,19 +44,25 @@ bool pattern_expand(char path[PATH_MAX], const char *pattern, const struct patte
         else
             buffer_put_char(&text, '%');
     }
-    return take_path(path, &text);
+    errno = ENOMEM;
+    bool ok = !text.failed && path_format(path, "%s", buffer_text(&text));
+    buffer_free(&text);
+    return ok;
 }
 
 bool pattern_absolute(char absolute[PATH_MAX], const char *pattern)
 {
-    char folder[PATH_MAX] = "";
+    char folder[PATH_MAX] = "", escaped[2 * PATH_MAX];
     if (pattern[0] != '/' && !path_absolute(folder, ""))
         return false;
-    struct buffer text = {0};
-    for (const char *at = folder; *at; at++)
-        buffer_repeat(&text, *at, *at == '%' ? 2 : 1);
-    buffer_put_text(&text, pattern + (strncmp(pattern, "./", 2) == 0 ? 2 : 0));
-    return take_path(absolute, &text);
+    size_t length = 0;
+    for (const char *at = folder; *at; at++) {
+        escaped[length++] = *at;
+        if (*at == '%')
+            escaped[length++] = '%';
+    }
+    return path_format(absolute, "%.*s%s", (int)length, escaped,
+                       pattern + (strncmp(pattern, "./", 2) == 0 ? 2 : 0));
 }
 
 bool pattern_has_pid(const char *pattern)

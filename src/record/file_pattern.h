@@ -14,7 +14,8 @@ struct pattern_values {
 /* Any other "%" stands for itself. False, with errno, if the result is too long. */
 bool pattern_expand(char path[PATH_MAX], const char *pattern, const struct pattern_values *values);
 
-/* Against the working directory, whose own "%" signs are not placeholders. */
+/* Against the working directory, whose own "%" signs are not placeholders.
+ * It does not allocate, so a fork handler may call it. */
 bool pattern_absolute(char absolute[PATH_MAX], const char *pattern);
 
 bool pattern_has_pid(const char *pattern);

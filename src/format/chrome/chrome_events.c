@@ -169,13 +169,13 @@ void chrome_put_span(struct buffer *out, const struct chrome_place *place,
 
 void chrome_put_unfinished(struct buffer *out, const struct chrome_place *place,
                            const struct stream *stream, const struct track *track,
-                           const struct open_span *span)
+                           const struct open_span *span, int64_t until_ns)
 {
     const struct name *name = &stream->names->names[span->name];
     put_opening(out, 'X', CATEGORY_UNFINISHED, name->name);
     put_place(out, place, span->start_ns);
     buffer_put_text(out, ",\"dur\":");
-    put_time(out, MAX(stream->to_ns - span->start_ns, 0));
+    put_time(out, MAX(until_ns - span->start_ns, 0));
     put_ending(out, name, stream->names, span->args, track);
 }
 

@@ -31,7 +31,7 @@ void chrome_put_span(struct buffer *out, const struct chrome_place *place,
                      const struct event *event);
 void chrome_put_unfinished(struct buffer *out, const struct chrome_place *place,
                            const struct stream *stream, const struct track *track,
-                           const struct open_span *span);
+                           const struct open_span *span, int64_t until_ns);
 void chrome_put_counter(struct buffer *out, const struct chrome_place *place,
                         const struct name *name, const struct event *event);
 void chrome_put_instant(struct buffer *out, const struct chrome_place *place,

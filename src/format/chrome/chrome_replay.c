@@ -230,6 +230,10 @@ static bool replay_process(struct chrome_trace *trace, struct process_record *pr
         }
     }
     bool has_memory = replay_events(trace, process, stream);
+    /* A span that began before the file did counts here, but does not lengthen what was recorded.
+     */
+    if (trace->from_ns >= 0 && trace->from_ns <= trace->to_ns)
+        stream->from_ns = MAX(stream->from_ns, MIN(trace->from_ns, stream->to_ns));
     stream->damaged |= trace->damaged || trace->skipped_for_time || !has_memory;
     stream_finish(stream);
     stream_destroy(stream);

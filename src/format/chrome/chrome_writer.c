@@ -9,6 +9,7 @@
 #include "opscope/opscope.h"
 
 enum {
+    NEAR_LANES = 64,
     SPILL_BYTES = 256 * KIB,
     TAIL_RESERVE_BYTES = 384, /* what it takes to report a loss once the disk is full */
     FIRST_LANE_TID = 1 << 22, /* above any tid that Linux gives */
@@ -27,6 +28,7 @@ struct chrome_track {
     struct lane *lanes;
     size_t lane_count;
     size_t lane_capacity;
+    size_t next_far_lane;
     int64_t unfinished_tid;
 };
 
@@ -250,9 +252,17 @@ static int64_t add_lane(struct chrome_writer *chrome, const struct track *track,
 static int64_t lane_for(struct chrome_writer *chrome, const struct track *track,
                         struct chrome_track *state, const struct event *span)
 {
-    size_t at = 0;
-    while (at < state->lane_count && state->lanes[at].busy_until_ns >= span->span.start_ns)
+    size_t at = 0, near = MIN(state->lane_count, NEAR_LANES);
+    while (at < near && state->lanes[at].busy_until_ns >= span->span.start_ns)
         at++;
+    /* Searching them all would be quadratic. Of the rest, the one used longest ago is likeliest. */
+    if (at == NEAR_LANES && at < state->lane_count) {
+        at += state->next_far_lane % (state->lane_count - NEAR_LANES);
+        if (state->lanes[at].busy_until_ns < span->span.start_ns)
+            state->next_far_lane++;
+        else
+            at = state->lane_count;
+    }
     if (at == state->lane_count) {
         int64_t tid = add_lane(chrome, track, "overlapping");
         if (!ARRAY_RESERVE(state->lanes, state->lane_capacity, at + 1))
@@ -350,9 +360,11 @@ static void put_unfinished(struct chrome_writer *chrome, const struct stream *st
                 continue;
             int64_t tid =
                 span->state == OPEN_NESTED ? track->tid : chrome->tracks[slot].unfinished_tid;
+            /* Perfetto may read a time 1 ns short, which must not put a child outside. */
+            int64_t until_ns = stream->to_ns - 2 * (int64_t)i;
             struct chrome_place place =
                 chrome_place(stream->process.pid, tid, chrome->base.state.origin_ns);
-            chrome_put_unfinished(&chrome->text, &place, stream, track, span);
+            chrome_put_unfinished(&chrome->text, &place, stream, track, span, until_ns);
         }
     }
 }

@@ -167,6 +167,9 @@ struct json *json_open(int fd, const char *path, struct error *error)
     json->at = json->end = json->window;
     if (take_literal(json, "\xff\xfe") || take_literal(json, "\xfe\xff"))
         json_fail(json, "the text is UTF-16: convert it with `iconv -f UTF-16 -t UTF-8`");
+    if (take_literal(json, "\x89OPS"))
+        json_fail(json,
+                  "an .ops trace cannot be read from a pipe or through gzip: give the file itself");
     take_literal(json, "\xef\xbb\xbf");
     return json;
 }

@@ -36,6 +36,8 @@ void ops_put_block(struct buffer *out, struct ops_block_header header, const str
         out->size = payload_at;
         buffer_append(out, payload->data, payload->size);
     }
+    if (out->failed || !out->data)
+        return;
     memcpy(header.magic, OPS_BLOCK_MAGIC, sizeof header.magic);
     header.stored_size = (uint32_t)(out->size - payload_at);
     header.raw_size = (uint32_t)payload->size;

@@ -18,6 +18,7 @@ struct ops_writer {
     struct buffer block;
     int64_t block_from_ns; /* 0 for the stream's own start */
     bool ends_whole;
+    bool is_recording; /* one live stream, not a converter's many */
 };
 
 static struct ops_writer *ops_of(struct writer *writer)
@@ -165,6 +166,7 @@ static void write_events(struct sink *sink, const struct stream *stream, const s
 static void attach(struct writer *writer, const struct stream *stream)
 {
     struct ops_writer *ops = ops_of(writer);
+    ops->is_recording = true;
     write_head(ops, true);
     if (writer->state.next_number)
         ops->block_from_ns = stream->to_ns;
@@ -190,9 +192,8 @@ static void end_stream(struct sink *sink, const struct stream *stream)
     struct writer *writer = &ops->base;
     if (writer->is_dirty || !ops->ends_whole)
         commit(writer, stream, true);
-    if (writer->journal[0] || writer->state.loss.events)
+    if (ops->is_recording || writer->state.loss.events)
         return;
-    /* A converter may have another stream to write. */
     writer->state.stream_id = os_random_id();
     writer->state.next_number = 0;
     ops->block_from_ns = 0;

@@ -8,6 +8,7 @@
 #include "record/file_pattern.h"
 #include "record/host/ancestry.h"
 #include "record/host/lock.h"
+#include "record/host/run_commands.h"
 #include "record/host/session.h"
 #include "record/host/switches.h"
 #include "record/run_environment.h"
@@ -26,6 +27,7 @@ static struct settings from_environment;
 static struct lock lock;
 static int cancel_state;
 static bool is_under_run;
+static char parents_path[PATH_MAX]; /* a name that this process inherited, and must not take */
 
 /* The change being prepared. It is too large for the stack of a thread that we did not make. */
 static struct control draft;
@@ -65,7 +67,8 @@ bool control_is_under_run(void)
 
 static bool call_drain(struct command *command)
 {
-    return session_start_drain(&command->error) && drain_thread_call(command);
+    return (drain_thread_is_caller() || session_start_drain(&command->error)) &&
+           drain_thread_call(command);
 }
 
 bool control_call(struct command *command)
@@ -89,7 +92,8 @@ static void publish_locked(enum owner owner)
 {
     const struct control *control = &controls[owner];
     session_set_plan(owner, &control->plan);
-    switches_set(owner, &control->settings, control->state == OPSCOPE_RUNNING);
+    if (owner == OWNER_PROGRAM || is_under_run)
+        switches_set(owner, &control->settings, control->state);
     states[owner] = control->state;
 }
 
@@ -113,6 +117,7 @@ static void update_plan(enum owner owner, struct control *control)
 {
     control->plan.is_running = control->state != OPSCOPE_STOPPED;
     control->plan.is_discrete = owner == OWNER_PROGRAM && !control->settings.continuous_dump;
+    control->plan.goes_beside = strcmp(control->plan.path, parents_path) == 0;
     control->plan.period_ns = control->settings.dump_period_ns;
     control->plan.keep_last = control->settings.keep_last;
 }
@@ -167,7 +172,6 @@ static bool choose_file(const struct control *before, bool is_filename_given, un
         return true;
     *flags |= REPLAN_NEW_FILE | (before->is_finished ? REPLAN_FINISHED : 0);
     draft.is_finished = false;
-    draft.plan.goes_beside &= !is_renamed;
     draft.plan.is_armed = draft.state != OPSCOPE_STOPPED;
     *flags |= draft.plan.is_armed ? REPLAN_OPEN_NOW : 0;
     return true;
@@ -208,8 +212,6 @@ bool control_configure(enum owner owner, size_t count, const char *const *keys,
             ? !check_run_settings(before, is_filename_given, error)
             : before->plan.is_armed && !choose_file(before, is_filename_given, &flags, error))
         return false;
-    if (!before->plan.is_armed && strcmp(before->settings.filename, draft.settings.filename) != 0)
-        draft.plan.goes_beside = false;
     update_plan(owner, &draft);
     bool needs_drain = before->plan.is_armed || (flags && session_has_journal());
     return (!needs_drain || send_plan(owner, flags, error)) && commit(owner, error);
@@ -278,19 +280,13 @@ struct stats *control_take_stats(enum owner owner, bool resets, struct error *er
     return empty;
 }
 
-static void read_run_commands(struct control *run)
+void control_catch_up(void)
 {
-    const char *commands = secure_getenv(RUN_COMMANDS_VARIABLE);
-    char *lines = commands ? strdup(commands) : NULL, *rest = lines;
-    for (const char *line; (line = strsep(&rest, "\n")) != NULL;) {
-        struct error error;
-        if (strcmp(line, "pause") == 0)
-            run->state = OPSCOPE_PAUSED;
-        else if (strncmp(line, "set ", 4) == 0 &&
-                 !settings_assign(&run->settings, line + 4, &error))
-            warn("ignoring a setting of `opscope run`: %s", error.text);
-    }
-    free(lines);
+    struct error error;
+    draft = controls[OWNER_RUN];
+    run_commands_from_file(draft.plan.path, &draft.settings, &draft.state);
+    if (!send_plan(OWNER_RUN, 0, &error) || !commit(OWNER_RUN, &error))
+        warn("%s", error.text);
 }
 
 static void join_run(const char *path)
@@ -300,7 +296,8 @@ static void join_run(const char *path)
     run->plan.is_armed = true;
     run->state = OPSCOPE_RUNNING;
     text_copy(run->plan.path, sizeof run->plan.path, text_of(path));
-    read_run_commands(run);
+    run_commands_from_environment(&run->settings, &run->state);
+    run_commands_from_file(path, &run->settings, &run->state);
     settings_copy_process_keys(&controls[OWNER_PROGRAM].settings, &run->settings);
 }
 
@@ -312,7 +309,8 @@ static void autostart(struct control *program)
         return;
     }
     program->plan.is_armed = true;
-    program->plan.goes_beside = has_autostarted_ancestor();
+    if (has_autostarted_ancestor())
+        memcpy(parents_path, program->plan.path, PATH_MAX);
     program->state = OPSCOPE_RUNNING;
 }
 
@@ -340,15 +338,19 @@ void control_init(void)
         publish_locked(owner);
     }
     process_unlock(&guard);
-    if (controls[OWNER_RUN].state == OPSCOPE_PAUSED)
+    if (is_under_run && controls[OWNER_RUN].state != OPSCOPE_RUNNING)
         session_start_drain(NULL); /* or `opscope ctl` would have no one to talk to */
 }
 
 void control_after_fork(void)
 {
     struct control *program = &controls[OWNER_PROGRAM];
-    program->plan.goes_beside = true;
+    if (program->plan.is_armed)
+        memcpy(parents_path, program->plan.path, PATH_MAX);
+    else
+        pattern_absolute(parents_path, program->settings.filename);
     program->plan.is_armed &= program->state != OPSCOPE_STOPPED;
+    update_plan(OWNER_PROGRAM, program);
     for (int owner = 0; owner < OWNERS; owner++)
         publish_locked(owner);
     switches_set_tripwire(is_under_run && controls[OWNER_RUN].state != OPSCOPE_RUNNING);

@@ -31,6 +31,9 @@ bool control_change_state(enum owner owner, enum control_verb verb, struct error
 bool control_dump(enum owner owner, bool is_finished, struct error *error);
 struct stats *control_take_stats(enum owner owner, bool resets, struct error *error);
 
+/* Under `opscope run`: obeys what the job was told before this process had a journal. */
+void control_catch_up(void);
+
 /* These two need no lock. */
 opscope_state control_state(enum owner owner);
 bool control_is_under_run(void);

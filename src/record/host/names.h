@@ -18,5 +18,5 @@ extern struct builtin_names builtin_names;
 
 /* These need process_lock(). */
 void names_init(void);
-void names_attach(struct journal *journal); /* NULL to detach. Safe in a signal handler */
+void names_attach(struct journal *target); /* NULL to detach. Safe in a signal handler */
 void names_set_limit(uint64_t max_names);

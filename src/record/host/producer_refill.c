@@ -46,6 +46,15 @@ static void count_drop(unsigned owners)
             header->dropped[owner]++;
 }
 
+static void warn_of_full_journal(void)
+{
+    static atomic_bool has_warned;
+    if (!has_warned && session_has_journal() && hot_page.is_ours &&
+        !atomic_exchange(&has_warned, true))
+        warn_plain("the journal is full, as events come faster than the disk takes them: they are "
+                   "dropped and counted until there is room. See buffer_size and on_full");
+}
+
 static bool holds_large(const struct producer *self, const struct journal *journal)
 {
     return self->chunk && chunk_size_of(journal, self->chunk) == CHUNK_LARGE;
@@ -192,6 +201,7 @@ struct record *producer_reserve(struct producer *self, size_t count, unsigned ow
         errno = saved_errno;
         if (!has_room) {
             count_drop(owners);
+            warn_of_full_journal();
             self->is_busy = false;
             return NULL;
         }

@@ -1,9 +1,5 @@
 #include "record/host/remote.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
-
 #include "base/os.h"
 #include "record/host/control.h"
 #include "record/live_stats.h"
@@ -47,26 +43,6 @@ static bool obey(char *line, struct buffer *reply, struct error *error)
     return error_set(error, "this process's opscope does not know the command '%.100s'", verb);
 }
 
-static void catch_up(const struct drain *drain)
-{
-    char path[PATH_MAX], line[sizeof drain->journal->header->mailbox.request];
-    bool has_path = control_is_under_run() &&
-                    parts_file_path(path, drain->captures[OWNER_RUN].plan.path, PARTS_COMMANDS);
-    FILE *commands = has_path ? fopen(path, "re") : NULL;
-    if (!commands)
-        return;
-    struct stat status;
-    bool is_own = fstat(fileno(commands), &status) == 0 && status.st_uid == geteuid();
-    struct buffer reply = {0};
-    struct error error;
-    while (is_own && fgets(line, sizeof line, commands)) {
-        line[strcspn(line, "\n")] = '\0';
-        obey(line, &reply, &error);
-    }
-    buffer_free(&reply);
-    fclose(commands);
-}
-
 static void answer(struct remote *remote, uint32_t asked)
 {
     struct journal *journal = remote->drain->journal;
@@ -102,7 +78,7 @@ bool remote_serve(struct remote *remote)
     if (!control_try_lock())
         return false;
     if (must_catch_up)
-        catch_up(remote->drain);
+        control_catch_up();
     remote->has_caught_up = true;
     if (asked != mailbox->answered)
         answer(remote, asked);

@@ -31,6 +31,7 @@ static _Atomic int64_t full_timeout_ns;
 static sigset_t ordinary_signals;
 static pid_t own_pid;
 static struct lock starting;
+static _Atomic bool has_drain_failed;
 
 static struct process_guard fork_guard;
 static _Atomic(pthread_t) fork_holder; /* whose fork took the lock */
@@ -52,7 +53,7 @@ void session_set_options(const struct settings *settings)
 
 int64_t session_full_timeout_ns(void)
 {
-    return drain_thread_exists() ? full_timeout_ns : 0;
+    return session_drain_was_put_off || has_drain_failed ? 0 : full_timeout_ns;
 }
 
 void session_note_ordinary_signals(const sigset_t *blocked)
@@ -100,6 +101,7 @@ bool session_start_drain(struct error *error)
     int saved_errno = errno;
     struct error failure;
     bool ok = drain_thread_exists() || drain_thread_start(&journal, &failure);
+    has_drain_failed = !ok;
     errno = saved_errno;
     lock_release(&starting);
     if (!ok && error)
@@ -168,6 +170,7 @@ static void after_fork_in_child(void)
         journal_disown(&journal);
     journal.header = NULL;
     session_drain_was_put_off = false;
+    has_drain_failed = false;
     if (phase != PHASE_CLOSED)
         phase = PHASE_IDLE;
     session_note_ordinary_signals(&fork_guard.signals);

@@ -8,7 +8,8 @@
 #include "record/host/lock.h"
 
 enum {
-    SWITCHED_CLASSES = CLASS_USER | CLASS_SYMBOLIC | CLASS_IMPERATIVE | CLASS_API | CLASS_MEMORY,
+    OPERATOR_CLASSES = CLASS_SYMBOLIC | CLASS_IMPERATIVE,
+    SWITCHED_CLASSES = CLASS_USER | OPERATOR_CLASSES | CLASS_API | CLASS_MEMORY,
     MAX_WATCHERS = 16,
     STEPS_ARE_CALLS = 1, /* no name is this, as it has no class */
 };
@@ -16,6 +17,7 @@ enum {
 struct capture_switches {
     unsigned classes; /* 0 while it is stopped or paused */
     bool wants_shapes;
+    bool may_want_operators;
     struct schedule schedule;
     uint64_t step;
 };
@@ -56,6 +58,7 @@ static void publish(void)
         classes[owner] = is_on ? capture->classes : 0;
         all |= classes[owner];
         wanted |= classes[owner] && capture->wants_shapes ? OPSCOPE_WANTS_SHAPES : 0;
+        wanted |= capture->may_want_operators ? OPSCOPE_WANTS_OPERATORS_READY : 0;
         is_scheduled |= capture->schedule.skip_steps || capture->schedule.record_steps;
     }
     bool is_tripwire = has_tripwire && !is_closed;
@@ -70,7 +73,7 @@ static void publish(void)
     all = is_tripwire ? SWITCHED_CLASSES : all;
     __atomic_store_n(&opscope_private_mask, all << NAME_INDEX_BITS, __ATOMIC_SEQ_CST);
     wants = wanted | (all ? OPSCOPE_WANTS_ANYTHING : 0) |
-            (all & (CLASS_SYMBOLIC | CLASS_IMPERATIVE) ? OPSCOPE_WANTS_OPERATORS : 0);
+            (all & OPERATOR_CLASSES ? OPSCOPE_WANTS_OPERATORS : 0);
     has_schedule = is_scheduled;
 }
 
@@ -90,10 +93,12 @@ static unsigned classes_of(const struct settings *settings)
            (settings->profile_api ? CLASS_API : 0) | (settings->profile_memory ? CLASS_MEMORY : 0);
 }
 
-void switches_set(enum owner owner, const struct settings *settings, bool is_on)
+void switches_set(enum owner owner, const struct settings *settings, opscope_state state)
 {
     struct capture_switches *capture = &captures[owner];
-    capture->classes = is_on ? classes_of(settings) : 0;
+    capture->classes = state == OPSCOPE_RUNNING ? classes_of(settings) : 0;
+    capture->may_want_operators =
+        (state != OPSCOPE_STOPPED || owner == OWNER_RUN) && classes_of(settings) & OPERATOR_CLASSES;
     capture->wants_shapes = settings->record_shapes;
     if (memcmp(&capture->schedule, &settings->schedule, sizeof capture->schedule) != 0)
         capture->step = 0;
@@ -125,7 +130,8 @@ void switches_notify(void)
     if (watchers.told == wants || !lock_acquire(&watchers.lock))
         return;
     while (watchers.told != wants) {
-        unsigned now = watchers.told = wants;
+        unsigned now = wants;
+        watchers.told = now;
         for (size_t i = 0; i < watchers.count; i++)
             watchers.callbacks[i](now);
     }

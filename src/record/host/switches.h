@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "opscope/opscope.h"
 #include "record/journal_layout.h"
 #include "record/settings.h"
 
@@ -38,8 +39,9 @@ static ALWAYS_INLINE unsigned route_of(uint32_t name)
 
 void switches_init(void);
 
-/* Turns a capture on or off. A new schedule starts from its first step. Needs process_lock(). */
-void switches_set(enum owner owner, const struct settings *settings, bool is_on);
+/* Follows a capture's settings and state. A new schedule starts from its first step. Needs
+ * process_lock(). */
+void switches_set(enum owner owner, const struct settings *settings, opscope_state state);
 void switches_restart_schedule(enum owner owner);
 
 /* Makes the next would-be event take the slow path, even with both captures off. It is how a
