@@ -19,6 +19,8 @@ pytest.register_assert_rewrite("support")
 
 from support import paths, processes  # noqa: E402 - asserts are rewritten on import
 
+pytest_plugins = ["support.jobs"]
+
 STRICT = os.environ.get("OPSCOPE_TEST_STRICT") == "1"
 
 

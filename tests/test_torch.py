@@ -9,6 +9,7 @@ from collections import Counter
 import pytest
 
 from support import chrome, paths
+from support.jobs import counts, finish, stats_of, tell, unfinished_names
 from support.python_api import file_names, read_counts, read_process_names, read_spans, with_prelude
 
 LENET = paths.EXAMPLES / "train_lenet.py"
@@ -309,3 +310,62 @@ def test_without_a_compiler_it_says_so_once_and_records_the_rest(python, tmp_pat
     (line,) = [line for line in result.stderr.splitlines() if line.startswith("opscope")]
     assert "no C++ compiler" in line and result.stdout == ""
     assert read_counts(tmp_path / "a.json") == read_counts(tmp_path / "b.json") == {"step": 1}
+
+
+def test_a_paused_run_has_operators_once_it_is_resumed(cli, converse, opscope, python_script):
+    script = python_script(
+        """
+        import sys, torch
+        for line in sys.stdin:
+            getattr(torch, line.strip())(torch.ones(2))
+            print("ok", flush=True)
+        """
+    )
+    launcher = converse([opscope, "run", "--paused", sys.executable, script])
+    for verb, operator in [("dump", "sin"), ("resume", "cos"), ("pause", "tan"), ("run", "exp")]:
+        tell(launcher, "abs")
+        cli("ctl", launcher.pid, verb)
+        tell(launcher, operator)
+    finish(launcher)
+    names = counts(stats_of(cli, "profile.ops"))
+    assert [names.get(f"aten::{name}", 0) for name in ["sin", "cos", "tan", "exp"]] == [0, 1, 0, 1]
+
+
+def test_a_schedule_that_starts_by_skipping_still_has_operators(python):
+    result = python(
+        """
+        import json, opscope, torch
+        with opscope.profile(skip_steps=2, record_steps=1) as p:
+            for _ in range(7):
+                torch.ones(2).sin()
+                opscope.step()
+        print(json.dumps(p.stats()))
+        """
+    )
+    assert counts(json.loads(result.stdout))["aten::sin"] == 2
+
+
+def test_a_killed_job_keeps_its_workers_and_says_what_it_was_in(cli, python_script, tmp_path):
+    script = python_script(
+        """
+        import multiprocessing, os, signal, torch
+        from torch.utils.data import DataLoader
+
+        batches = iter(DataLoader(torch.ones(8, 2), num_workers=2))
+        for _ in range(4):
+            next(batches).cos()
+        with torch.profiler.record_function("doomed"):
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # or torch raises at the first death
+            for worker in multiprocessing.active_children():
+                worker.kill()
+            os.kill(os.getpid(), 9)
+        """
+    )
+    assert cli("run", "-o", "t.json", sys.executable, script, check=False).returncode == -9
+    stats = stats_of(cli, "t.json")
+    assert (counts(stats)["aten::cos"], stats["complete"]) == (4, True)
+    assert "doomed" in unfinished_names(stats)
+    events = chrome.load_events(tmp_path / "t.json")
+    names = {event["args"]["name"] for event in events if event["name"] == "process_name"}
+    assert {"DataLoader worker 0", "DataLoader worker 1"} <= names
+    assert file_names(tmp_path) == ["t.json"]

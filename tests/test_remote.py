@@ -1,0 +1,222 @@
+"""`opscope top` and `opscope ctl`: watching and driving a job from outside."""
+
+import json
+import os
+import pty
+import shutil
+import signal
+import stat
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support.jobs import counts, files_in, finish, stats_of, tell, unfinished_names
+
+NOBODY = 65534
+
+
+def top(cli, pid):
+    return json.loads(cli("top", pid, "--format", "json").stdout)
+
+
+@pytest.mark.parametrize("target", ["launcher", "command"])
+def test_ctl_drives_a_paused_run(cli, converse, opscope, actor, target):
+    launcher = converse([opscope, "run", "--paused", actor, "-"])
+    command = int(tell(launcher, "pid"))
+    pid = launcher.pid if target == "launcher" else command
+    for verb, state, name in [
+        ("dump", "paused", "no 1"),
+        ("resume", "running", "yes 1"),
+        ("pause", "paused", "no 2"),
+        ("run", "running", "yes 2"),
+        ("stop", "stopped", "no 3"),
+        ("resume", "stopped", "no 4"),
+        ("run", "running", "yes 3"),
+    ]:
+        cli("ctl", pid, verb)
+        assert cli("ctl", pid, "state").stdout == f"{command} {state}\n"
+        tell(launcher, f"spans:1:{name}")
+    cli("ctl", pid, "dump")
+    recorded = {"yes 1": 1, "yes 2": 1, "yes 3": 1}
+    assert counts(stats_of(cli, "profile.ops")) == recorded
+    finish(launcher)
+    assert counts(stats_of(cli, "profile.ops")) == recorded
+
+
+def test_ctl_reaches_processes_that_start_later(cli, converse, opscope, actor, tmp_path):
+    launcher = converse([opscope, "run", "--paused", actor, "-"])
+    tell(launcher, f"system:{actor} spans:1:too-early")
+    cli("ctl", launcher.pid, "resume")
+    tell(launcher, f"system:{actor} spans:2:spawned")
+    tell(launcher, "fork:3:forked")
+    cli("ctl", launcher.pid, "pause")
+    tell(launcher, f"system:{actor} spans:1:too-late")
+    tell(launcher, "fork:1:too late")
+    finish(launcher)
+    assert counts(stats_of(cli, "profile.ops")) == {"spawned": 2, "forked": 3}
+    assert files_in(tmp_path) == ["profile.ops"]
+
+
+def test_ctl_reaches_a_child_that_was_forked_while_paused(cli, converse, opscope, actor):
+    launcher = converse([opscope, "run", "--paused", actor, "become-child", "-"])
+    tell(launcher, "spans:1:paused")
+    cli("ctl", launcher.pid, "resume")
+    tell(launcher, "spans:2:resumed")
+    finish(launcher)
+    assert counts(stats_of(cli, "profile.ops")) == {"resumed": 2}
+
+
+def test_ctl_drives_a_programs_own_capture(cli, converse, actor, tmp_path):
+    process = converse([actor, "set:filename=a.json", "start", "-"])
+    tell(process, "spans:1:first")
+    cli("ctl", process.pid, "set", "filename=b.ops", "dump_period=0.5")
+    tell(process, "spans:2:second")
+    refused = cli("ctl", process.pid, "set", "filename=missing/c.json", check=False)
+    assert (refused.returncode, "No such file" in refused.stderr) == (1, True)
+    tell(process, "spans:3:third")
+    cli("ctl", process.pid, "stop")
+    tell(process, "spans:1:stopped")
+    assert counts(stats_of(cli, "a.json")) == {"first": 1}
+    assert counts(stats_of(cli, "b.ops")) == {"second": 2, "third": 3}
+    finish(process)
+
+
+def test_top_shows_what_a_hung_job_is_in(cli, converse, opscope, actor):
+    launcher = converse(
+        [opscope, "run", actor, "spans:4:done", "open:epoch", "become-child", "spans:1:done", "-"]
+    )
+    tell(launcher, "open:waiting for data")
+    live = top(cli, launcher.pid)
+    assert counts(live) == {"done": 5}
+    assert unfinished_names(live) == ["epoch", "waiting for data"]
+    assert len({row["pid"] for row in live["unfinished"]}) == 2
+
+    table = cli("top", launcher.pid).stdout
+    assert "2 recording processes, running" in table
+    assert table.index("Open now") < table.index("waiting for data") < table.index("done")
+    tell(launcher, "close")
+    assert unfinished_names(top(cli, launcher.pid)) == ["epoch"]
+    finish(launcher)
+
+
+def test_top_redraws_on_a_terminal_until_the_job_ends(spawn, converse, opscope, actor):
+    process = converse([actor, "start", "-"])
+    tell(process, "open:stuck here")
+    terminal, inside = pty.openpty()
+    watcher = spawn([opscope, "top", process.pid, "--interval", "10ms"], stdout=inside)
+    screen = b""
+    while screen.count(b"stuck here") < 2:
+        screen += os.read(terminal, 65536)
+    assert screen.startswith(b"\x1b[H")
+    os.set_blocking(terminal, False)
+    finish(process)
+    assert watcher.wait(60) == 0
+    os.close(terminal)
+    os.close(inside)
+
+
+def test_top_finds_the_one_job_by_itself(in_namespace, actor):
+    result = in_namespace(
+        f"""
+        mount -t tmpfs none /dev/shm
+        mkfifo begun go
+        $OPSCOPE run {actor} open:hung system:'echo >begun; cat go' 2>/dev/null &
+        cat begun
+        $OPSCOPE top || true
+        echo >go
+        wait
+        """,
+        env={"OPSCOPE_JOURNAL_DIR": "/dev/shm"},
+    )
+    assert "hung" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["ctl", "1"], "needs a process id and a command"),
+        (["ctl", "1", "explode"], "unknown command"),
+        (["ctl", "1", "set", "keep_lost=1"], "did you mean 'keep_last'"),
+        (["ctl", "2147483647", "stop"], "there is no process"),
+        (["top", "2147483647"], "there is no process"),
+        (["top", "pid"], "one process id"),
+    ],
+)
+def test_bad_usage(cli, arguments, message):
+    result = cli(*arguments, check=False)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert message in result.stderr
+
+
+def test_a_process_that_does_not_record_or_is_stopped_is_reported(cli, converse, actor):
+    process = converse([actor, "-"])
+    tell(process, "pid")
+    assert "nor any child of it is recording" in cli("top", process.pid, check=False).stderr
+    tell(process, "start")
+    process.send_signal(signal.SIGSTOP)
+    os.waitpid(process.pid, os.WUNTRACED)
+    assert "has not answered" in cli("ctl", process.pid, "dump", check=False).stderr
+    process.send_signal(signal.SIGCONT)
+    cli("ctl", process.pid, "dump")
+    finish(process)
+
+
+def test_the_host_gains_no_socket_and_no_signal_handler(converse, actor, journals):
+    def handlers():
+        status = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+        caught = next(line for line in status if line.startswith("SigCgt")).split()[1]
+        return int(caught, 16) & ~(0b11 << 31)  # glibc's own two come with any thread
+
+    process = converse([actor, f"set:journal_dir={journals}", "-"])
+    tell(process, "pid")
+    before = handlers()
+    tell(process, "start")
+    assert handlers() == before
+    targets = [os.readlink(path) for path in Path(f"/proc/{process.pid}/fd").iterdir()]
+    assert not [target for target in targets if target.startswith("socket:")]
+    (journal,) = journals.iterdir()
+    assert stat.S_IMODE(journal.stat().st_mode) == 0o600
+    finish(process)
+
+
+@pytest.fixture
+def as_nobody(run, opscope):
+    """Runs a copy of the command that another user can reach."""
+    if os.geteuid() != 0:
+        pytest.skip("acting as another user needs root")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        copy = shutil.copy(opscope, folder)
+        yield lambda *words: run([copy, *words], user=NOBODY, cwd="/", check=False)
+
+
+def test_another_user_can_neither_watch_nor_drive(converse, actor, as_nobody):
+    process = converse([actor, "start", "-"])
+    tell(process, "open:secret")
+    for words in [("top", process.pid), ("ctl", process.pid, "stop")]:
+        result = as_nobody(*words)
+        assert (result.returncode, result.stdout) == (2, "")
+        assert "another user's" in result.stderr
+    finish(process)
+
+
+@pytest.mark.parametrize("disguise", ["link", "owner", "mode"])
+def test_a_journal_that_is_not_privately_ours_is_not_used(
+    cli, run, actor, tmp_path, journals, disguise
+):
+    if disguise == "owner" and os.geteuid() != 0:
+        pytest.skip("giving a file away needs root")
+    opening = ["set:filename=t.ops", f"set:journal_dir={journals}", "start"]
+    run([actor, *opening, "spans:1:job", "raise:9"], check=False)
+    (journal,) = journals.iterdir()
+    if disguise == "link":
+        journal.symlink_to(journal.rename(journals / "elsewhere"))
+    elif disguise == "owner":
+        os.chown(journal, NOBODY, NOBODY)
+    else:
+        journal.chmod(0o666)
+    before = (tmp_path / "t.ops").read_bytes()
+    cli("recover", "t.ops", "--journal-dir", journals, check=False)
+    assert (tmp_path / "t.ops").read_bytes() == before
+    assert os.path.lexists(journal)
