@@ -1,0 +1,86 @@
+"""Measures what recording costs. Each figure is a ratio within this one run, or a size.
+
+usage: run.py BUILD_FOLDER
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+HERE = Path(__file__).resolve().parent
+MILLION = 1_000_000
+
+
+class Row(NamedTuple):
+    label: str
+    figure: str
+    target: str = "-"
+    verdict: str = "ok"
+
+
+def judged(label: str, figure: str, value: float, limit: float, unit: str) -> Row:
+    return Row(label, figure, f"<= {limit:g}{unit}", "ok" if value <= limit else "MISS")
+
+
+def output_of(*command: object) -> str:
+    words = [str(word) for word in command]
+    return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def measure(build: Path, mode: str, name: str, *numbers: int) -> dict[str, float]:
+    """Runs bench_spans, and checks that its trace holds every span that it made."""
+    with tempfile.TemporaryDirectory() as folder:
+        trace = Path(folder) / name
+        result: dict[str, float] = json.loads(
+            output_of(build / "bench" / "bench_spans", mode, trace, *numbers)
+        )
+        if mode == "off":
+            return result
+        stats = json.loads(output_of(build / "bin" / "opscope", "stats", trace, "--format", "json"))
+    found = sum(row["count"] for row in stats["spans"] if row["category"] == "operator")
+    if found != result["spans"] or stats["dropped"] or not stats["complete"]:
+        raise SystemExit(f"{mode}: the trace has {found} of {result['spans']} spans")
+    return result
+
+
+def against_floor(label: str, result: dict[str, float], limit: float) -> Row:
+    ratio = result["span_ns"] / result["floor_ns"]
+    figure = f"{ratio:.2f}x ({result['span_ns']:.1f} ns; floor {result['floor_ns']:.1f})"
+    return judged(label, figure, ratio, limit, "x floor")
+
+
+def native_rows(build: Path) -> Iterator[Row]:
+    yield against_floor("span, 1 thread", measure(build, "burst", "b.ops", 1), 1.15)
+    yield against_floor("span, 2 threads", measure(build, "burst", "b.ops", 2), 1.15)
+    yield against_floor("span, not recording", measure(build, "off", "b.ops"), 0.06)
+    for name, spans, limit in [("b.ops", 90 * MILLION, 2.6), ("b.json", 9 * MILLION, 4.5)]:
+        result = measure(build, "sustained", name, spans)
+        yield against_floor(f"whole process CPU a span, {name[1:]}", result, limit)
+    for millions, threads in [(5, 1), (500, 1), (500, 64)]:
+        mib = measure(build, "memory", "b.ops", millions * MILLION, threads)["added_kib"] / 1024
+        label = f"memory added, {millions} million spans, {threads} thread{'s' * (threads > 1)}"
+        yield judged(label, f"{mib:.1f} MiB", mib, 32, "")
+
+
+def script_rows(name: str) -> Iterator[Row]:
+    for line in output_of(sys.executable, HERE / name).splitlines():
+        yield Row(*line.split("\t"))
+
+
+def main() -> None:
+    build = Path(sys.argv[1]).resolve()
+    misses = 0
+    for rows in native_rows(build), script_rows("bench_torch.py"), script_rows("bench_python.py"):
+        for row in rows:
+            verdict = "" if row.target == "-" else f"{row.target:<16}{row.verdict}"
+            print(f"{row.label:<47}{row.figure:<32}{verdict}".rstrip(), flush=True)
+            misses += row.verdict != "ok"
+    print(f"\nTargets missed: {misses}")
+
+
+if __name__ == "__main__":
+    main()
