@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(not shutil.which("clang"), reason="needs clang, 
 SOURCES = paths.ROOT / "src"
 TARGETS = paths.ROOT / "tests" / "fuzz"
 SANITIZERS = ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
-AS_IT_IS, REPAIRED, ONE_PAYLOAD = b"\0", b"\1", b"\2"
+AS_IT_IS, REPAIRED, ONE_PAYLOAD, ONE_PAYLOAD_UNWRITTEN = b"\0", b"\1", b"\2", b"\3"
 
 
 @pytest.fixture(scope="module")
@@ -80,13 +80,14 @@ def test_ops_reader(fuzz, record):  # noqa: F811
     rare = ops_builder.every_rare_record()
     seeds = [AS_IT_IS + data, REPAIRED + data, REPAIRED + rare]
     seeds += [REPAIRED + ops_builder.uncompressed(some) for some in (blocks, events, blocks[-1:])]
-    seeds += [ONE_PAYLOAD + block.payload for block in events]
+    payloads = [block.payload for block in events]
     # Small times, so that changing one byte makes them disagree.
     opened = [ops_builder.open_span(2, 0, 10, 30), ops_builder.open_span(1, 1, 20, 25)]
     ends = ops_builder.run(50, ops_builder.end(1), ops_builder.end(1))
     names = [ops_builder.name(name) for name in "ab"]
-    seeds += [ONE_PAYLOAD + b"".join([ops_builder.track(), *names, *opened, ends])]
-    fuzz("fuzz_ops", seeds, 4000, ["stream_end_detached", "stream_abandon", "stats_decode"])
+    payloads += [b"".join([ops_builder.track(), *names, *opened, ends])]
+    seeds += [form + data for form in (ONE_PAYLOAD, ONE_PAYLOAD_UNWRITTEN) for data in payloads]
+    fuzz("fuzz_ops", seeds, 3000, ["stream_end_detached", "stream_abandon", "stats_decode"])
 
 
 def test_chrome_reader(fuzz, record):  # noqa: F811

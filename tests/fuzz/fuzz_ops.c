@@ -1,13 +1,14 @@
 /* Reads the input as an .ops file, into the statistics and both writers.
  *
- * Nearly every mutation fails a checksum, so the first byte says how much to put right first. */
+ * Nearly every mutation fails a checksum, so the first byte says how much to put right first.
+ * Its last form leaves out the writers, which take most of a run's time. */
 #include <unistd.h>
 
 #include "base/codec.h"
 #include "format/ops/ops_layout.h"
 #include "harness.h"
 
-enum form { AS_IT_IS, REPAIRED, ONE_PAYLOAD, FORMS };
+enum form { AS_IT_IS, REPAIRED, ONE_PAYLOAD, ONE_PAYLOAD_UNWRITTEN, FORMS };
 
 static char *next_block(char *from, char *end)
 {
@@ -39,7 +40,7 @@ static int make_file(enum form form, const uint8_t *bytes, size_t size)
     buffer_append(&input, bytes, size);
     if (form != AS_IT_IS)
         buffer_append(&file, &header, sizeof header);
-    if (form == ONE_PAYLOAD)
+    if (form == ONE_PAYLOAD || form == ONE_PAYLOAD_UNWRITTEN)
         ops_put_block(&file, (struct ops_block_header){.type = OPS_BLOCK_EVENTS}, &input, NULL);
     else
         buffer_append(&file, bytes, size);
@@ -55,17 +56,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (size < 2)
         return 0;
-    int fd = make_file(data[0] % FORMS, data + 1, size - 1);
+    enum form form = data[0] % FORMS;
+    int fd = make_file(form, data + 1, size - 1);
     struct stats *stats = checked_stats(read_as_ops, fd);
-    if (stats) {
+    if (stats && form != ONE_PAYLOAD_UNWRITTEN) {
         struct buffer text = {0};
         render(stats, "table", &text);
         render(stats, "json", &text);
         buffer_free(&text);
-        stats_destroy(stats);
         stats_destroy(stats_after_writing(read_as_ops, fd, &chrome_format));
         stats_destroy(stats_after_writing(read_as_ops, fd, &ops_format));
     }
+    stats_destroy(stats);
     close(fd);
     return 0;
 }
