@@ -5,7 +5,12 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-enum { ZSTD_LEVEL = 1, GZIP_STEP_BYTES = 1 << 30 };
+enum { GZIP_STEP_BYTES = 1 << 30 };
+
+/* zstd's own numbers. Timings repeat little and are skewed, so what pays is coding bytes by their
+ * frequency, not searching for matches: this takes half the time of level 1, for 2% more bytes. */
+enum { ZSTD_SET_LEVEL = 100, ZSTD_SET_MIN_MATCH = 105, ZSTD_SET_LITERAL_CODING = 1002 };
+enum { ZSTD_HASTY_LEVEL = -7, ZSTD_PLAIN_LEVEL = 1, ZSTD_LONG_MATCH = 7, ZSTD_ON = 1 };
 
 struct import {
     const char *symbol;
@@ -29,7 +34,8 @@ static struct {
     struct zstd_compressor *(*create)(void);
     size_t (*destroy)(struct zstd_compressor *);
     size_t (*bound)(size_t);
-    size_t (*compress)(struct zstd_compressor *, void *, size_t, const void *, size_t, int);
+    size_t (*set)(struct zstd_compressor *, int, int);
+    size_t (*compress)(struct zstd_compressor *, void *, size_t, const void *, size_t);
     size_t (*decompress)(void *, size_t, const void *, size_t);
     unsigned (*is_error)(size_t);
 } zstd;
@@ -38,8 +44,9 @@ static void import_zstd(void)
 {
     const struct import imports[] = {
         {"ZSTD_createCCtx", &zstd.create},     {"ZSTD_freeCCtx", &zstd.destroy},
-        {"ZSTD_compressBound", &zstd.bound},   {"ZSTD_compressCCtx", &zstd.compress},
-        {"ZSTD_decompress", &zstd.decompress}, {"ZSTD_isError", &zstd.is_error},
+        {"ZSTD_compressBound", &zstd.bound},   {"ZSTD_compress2", &zstd.compress},
+        {"ZSTD_CCtx_setParameter", &zstd.set}, {"ZSTD_decompress", &zstd.decompress},
+        {"ZSTD_isError", &zstd.is_error},
     };
     zstd.loaded = import_all("libzstd.so.1", imports, COUNT_OF(imports));
 }
@@ -53,7 +60,14 @@ bool zstd_load(void)
 
 struct zstd_compressor *zstd_compressor_create(void)
 {
-    return zstd.loaded ? zstd.create() : NULL;
+    struct zstd_compressor *compressor = zstd.loaded ? zstd.create() : NULL;
+    if (!compressor)
+        return NULL;
+    /* Hasty levels leave bytes uncoded unless this is set, and a library may not know it. */
+    bool codes_bytes = !zstd.is_error(zstd.set(compressor, ZSTD_SET_LITERAL_CODING, ZSTD_ON));
+    zstd.set(compressor, ZSTD_SET_LEVEL, codes_bytes ? ZSTD_HASTY_LEVEL : ZSTD_PLAIN_LEVEL);
+    zstd.set(compressor, ZSTD_SET_MIN_MATCH, ZSTD_LONG_MATCH);
+    return compressor;
 }
 
 void zstd_compressor_destroy(struct zstd_compressor *compressor)
@@ -69,7 +83,7 @@ bool zstd_compress(struct zstd_compressor *compressor, const void *bytes, size_t
     char *end = buffer_reserve(out, room);
     if (!end)
         return false;
-    size_t written = zstd.compress(compressor, end, room, bytes, size, ZSTD_LEVEL);
+    size_t written = zstd.compress(compressor, end, room, bytes, size);
     if (zstd.is_error(written))
         return false;
     out->size += written;

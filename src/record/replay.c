@@ -6,6 +6,8 @@
 #include "base/array.h"
 #include "event/nesting.h"
 
+enum { PREFETCH_RECORDS = 64 };
+
 /* An end or an argument for a span that another thread began. */
 struct foreign_record {
     const struct record *record;
@@ -183,6 +185,7 @@ static NOINLINE const struct record *replay_plain_records(struct replay *replay,
     int64_t last_ns = thread->last_ns, time_ns;
     end = record + MIN((size_t)(end - record), nesting_room(&nesting));
     for (; record < end && tick_line_ns(&line, record->ticks, &time_ns); record++) {
+        __builtin_prefetch(record + PREFETCH_RECORDS); /* another core wrote them */
         uint8_t tag = (uint8_t)(record->word ^ owners);
         uint64_t payload = record->word >> RECORD_PAYLOAD_SHIFT;
         time_ns = MAX(time_ns, last_ns + 1);

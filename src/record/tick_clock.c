@@ -65,16 +65,19 @@ void tick_clock_advance(struct tick_clock *clock, struct anchor now)
 struct tick_line tick_clock_line(const struct tick_clock *clock, uint64_t limit_ticks)
 {
     uint64_t end_ticks = MIN(limit_ticks, clock->latest.ticks);
-    return (struct tick_line){clock->previous, end_ticks - MIN(end_ticks, clock->previous.ticks),
-                              clock->recent_scale};
+    uint64_t length_ticks = end_ticks - MIN(end_ticks, clock->previous.ticks);
+    bool fits = !(length_ticks >> (64 - TICK_LINE_SHIFT)) &&
+                !(clock->recent_scale >> (32 + TICK_LINE_SHIFT));
+    return (struct tick_line){clock->previous, fits ? length_ticks : 0,
+                              clock->recent_scale << (32 - TICK_LINE_SHIFT)};
 }
 
 int64_t tick_clock_ns(const struct tick_clock *clock, uint64_t ticks)
 {
-    struct tick_line line = tick_clock_line(clock, UINT64_MAX);
-    int64_t ns;
-    if (tick_line_ns(&line, ticks, &ns))
-        return ns;
+    if (ticks >= clock->previous.ticks && ticks < clock->latest.ticks)
+        return clock->previous.ns +
+               (int64_t)(((__uint128_t)(ticks - clock->previous.ticks) * clock->recent_scale) >>
+                         32);
     if (ticks < clock->previous.ticks) {
         __uint128_t back =
             ((__uint128_t)(clock->previous.ticks - ticks) * clock->overall_scale) >> 32;

@@ -35,8 +35,10 @@ int64_t tick_clock_ns(const struct tick_clock *clock, uint64_t ticks);
 struct tick_line {
     struct anchor start;
     uint64_t length_ticks;
-    uint64_t scale;
+    uint64_t scale; /* shifted so that the result is the product's upper word */
 };
+
+enum { TICK_LINE_SHIFT = 12 };
 
 /* Ends at `limit_ticks`, or sooner. */
 struct tick_line tick_clock_line(const struct tick_clock *clock, uint64_t limit_ticks);
@@ -46,7 +48,8 @@ static ALWAYS_INLINE bool tick_line_ns(const struct tick_line *line, uint64_t ti
     uint64_t elapsed = ticks - line->start.ticks;
     if (UNLIKELY(elapsed >= line->length_ticks))
         return false;
-    *ns = line->start.ns + (int64_t)(((__uint128_t)elapsed * line->scale) >> 32);
+    *ns =
+        line->start.ns + (int64_t)(((__uint128_t)(elapsed << TICK_LINE_SHIFT) * line->scale) >> 64);
     return true;
 }
 

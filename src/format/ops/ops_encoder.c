@@ -120,23 +120,33 @@ void ops_encoder_restart(struct ops_encoder *encoder, const struct stream *strea
             put_open_spans(encoder, stream, stream->tracks[slot]);
 }
 
-static void end_run(struct ops_encoder *encoder)
+static size_t varint_size(uint64_t value)
 {
-    if (encoder->codes.size || encoder->codes.failed) {
-        struct buffer *body = &encoder->scratch;
-        buffer_put_varint(body, encoder->run_track);
-        buffer_put_varint(body, (uint64_t)encoder->run_base_ns);
-        buffer_put_nested(body, &encoder->codes);
-        buffer_put_nested(body, &encoder->deltas);
-        buffer_put_nested(body, &encoder->extras);
-        ops_put_record(&encoder->runs, OPS_RUN, body);
-    }
+    char bytes[VARINT_MAX_BYTES];
+    return (size_t)(varint_write(bytes, value) - bytes);
+}
+
+/* Its size is worked out first, so that the columns are copied only once. */
+static void end_run(struct ops_encoder *encoder, struct buffer *out)
+{
+    struct buffer *columns[] = {&encoder->codes, &encoder->deltas, &encoder->extras};
     encoder->run_track_uid = 0;
+    if (!encoder->codes.size && !encoder->codes.failed)
+        return;
+    size_t size = varint_size(encoder->run_track) + varint_size((uint64_t)encoder->run_base_ns);
+    for (size_t i = 0; i < COUNT_OF(columns); i++)
+        size += varint_size(columns[i]->size) + columns[i]->size;
+    buffer_put_varint(out, OPS_RUN);
+    buffer_put_varint(out, size);
+    buffer_put_varint(out, encoder->run_track);
+    buffer_put_varint(out, (uint64_t)encoder->run_base_ns);
+    for (size_t i = 0; i < COUNT_OF(columns); i++)
+        buffer_put_nested(out, columns[i]);
 }
 
 static void start_run(struct ops_encoder *encoder, const struct track *track, uint32_t number)
 {
-    end_run(encoder);
+    end_run(encoder, &encoder->runs);
     encoder->run_track_uid = track->uid;
     encoder->run_track = number;
     encoder->run_has_time = false;
@@ -240,8 +250,8 @@ static ALWAYS_INLINE char *put_short_varint(char *at, uint64_t value)
 {
     if (UNLIKELY(value >= 1 << 14))
         return varint_write(at, value);
-    unsigned is_long = value >= 0x80;
-    uint16_t bytes = (uint16_t)((value & 0x7f) | is_long << 7 | (value >> 7) << 8);
+    uint64_t is_long = (value + 0x3f80) >> 14;
+    uint16_t bytes = (uint16_t)(value + (value & 0x3f80) + (is_long << 7));
     memcpy(at, &bytes, sizeof bytes);
     return at + 1 + is_long;
 }
@@ -313,12 +323,12 @@ size_t ops_encoder_size(const struct ops_encoder *encoder)
 
 void ops_encoder_finish(struct ops_encoder *encoder, struct buffer *payload)
 {
-    end_run(encoder);
     const struct buffer *parts[] = {&encoder->definitions, &encoder->open_spans, &encoder->runs};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         buffer_append(payload, parts[i]->data, parts[i]->size);
         payload->failed |= parts[i]->failed;
     }
+    end_run(encoder, payload);
 }
 
 void ops_encoder_free(struct ops_encoder *encoder)
