@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import time
 
 import pytest
 
@@ -151,3 +152,19 @@ def test_a_schedule_from_python(python):
         """
     )
     assert counts(json.loads(result.stdout)) == {"2": 1, "5": 1}
+
+
+def test_recovering_long_after_the_death_keeps_the_last_of_the_run(
+    cli, converse, actor, tmp_path, tmp_path_factory, journals
+):
+    env = autostart("t.ops", journals, keep_last="800ms", dump_period="10ms")
+    process = converse([actor, "spans:1:first", "dump", "-"], env=env)
+    wait_until(lambda: len(list(tmp_path.glob("*.parts/*"))) > 1, "a second segment has begun")
+    process.kill()
+    process.communicate()
+    oldest = min(tmp_path.glob("*.parts/*"))
+    wait_until(lambda: time.time() - oldest.stat().st_mtime > 1, "that is older than the limit")
+    cli("recover", "t.ops")
+    stats = stats_of(cli, "t.ops")
+    kept, _ = timeline_counts(cli, "t.ops", tmp_path_factory)
+    assert kept == {"first": 1} or stats["to_ns"] - stats["from_ns"] > 800_000_000

@@ -135,3 +135,18 @@ def test_placeholders_in_a_name(cli, converse, actor, tmp_path):
 
     cli("run", "-o", "rank%r.ops", "true", env={"RANK": None, "OMPI_COMM_WORLD_RANK": 3})
     assert (tmp_path / "rank3.ops").exists()
+
+
+def test_a_late_process_of_an_earlier_run_keeps_out_of_the_next(
+    cli, converse, opscope, actor, tmp_path
+):
+    first = converse([opscope, "run", "sh", "-c", f"exec 3<&0; {actor} - <&3 &"])
+    assert first.wait(60) == 0
+    second = converse([opscope, "run", actor, "spans:1:second", "-"])
+    late = tell(first, "pid")
+    tell(second, "pid")
+    tell(first, "spans:5:late")
+    finish(first)
+    finish(second)
+    assert counts(stats_of(cli, "profile.ops")) == {"second": 1}
+    assert counts(stats_of(cli, f"profile.{late}.ops")) == {"late": 5}

@@ -109,8 +109,8 @@ def test_a_trace_that_awaits_recovery_is_never_touched(cli, run, actor, tmp_path
     opening = ["set:filename=t.ops", f"set:journal_dir={journals}", "start"]
     run([actor, *opening, *WORK, "raise:9"], check=False)
     before = (tmp_path / "t.ops").read_bytes()
-    assert "awaits `opscope recover`" in run([actor, *opening, "spans:1:next"]).stderr
-    assert "awaits `opscope recover`" in cli("run", "-o", "t.ops", "true").stderr
+    assert "awaits `opscope recover " in run([actor, *opening, "spans:1:next"]).stderr
+    assert "awaits `opscope recover " in cli("run", "-o", "t.ops", "true").stderr
     assert (tmp_path / "t.ops").read_bytes() == before
     cli("recover", "t.ops")
     assert_whole(stats_of(cli, "t.ops"))
@@ -161,6 +161,54 @@ def test_an_interrupted_gathering_counts_nothing_twice(cli, run, actor, tmp_path
         cli("recover", name)
         stats = stats_of(cli, name)
         assert (counts(stats), stats["complete"], parts.exists()) == ({"a": 5, "b": 7}, True, False)
+
+
+def test_gatherers_at_once_lose_nothing(cli, spawn, opscope, actor, tmp_path):
+    script = f"for i in $(seq 100); do {actor} spans:5000:job; done; kill -9 $PPID"
+    cli("run", "-o", "t.ops", "sh", "-c", script, check=False)
+    for process in [spawn([opscope, "recover", "t.ops"]) for _ in range(6)]:
+        assert process.wait(60) == 0
+    assert files_in(tmp_path) == ["t.ops"]
+    assert counts(stats_of(cli, "t.ops")) == {"job": 500000}
+
+
+@pytest.mark.parametrize("extension", ["ops", "json"])
+@pytest.mark.parametrize(
+    ("move", "place"),
+    [("mv a/t.X a/crash.X", "a/crash.X"), ("mv a b", "b/t.X"), ("cp a/t.X c; mv c a/t.X", "a/t.X")],
+)
+def test_a_trace_is_recovered_where_it_now_is(
+    cli, run, actor, tmp_path, journals, move, place, extension
+):
+    (tmp_path / "a").mkdir()
+    opening = [f"set:filename=a/t.{extension}", f"set:journal_dir={journals}", "start"]
+    run([actor, *opening, *WORK, "raise:9"], check=False)
+    run(["sh", "-c", move.replace("X", extension)])
+    cli("recover", place := place.replace("X", extension))
+    assert files_in(tmp_path) == [place[0], place]
+    assert_whole(stats_of(cli, place))
+
+
+@pytest.mark.parametrize("name", ["t.ops", "t.json"])
+@pytest.mark.parametrize("flush", ["dump", "stop"])
+def test_a_trace_whose_journal_is_gone_says_so(cli, run, actor, journals, name, flush):
+    opening = [f"set:filename={name}", f"set:journal_dir={journals}", "start"]
+    run([actor, *opening, "spans:1:a", flush, "spans:1:b", "raise:9"], check=False)
+    assert stats_of(cli, name)["complete"] == (flush == "stop")
+    next(journals.iterdir()).unlink()
+    assert ("its journal is gone" in cli("stats", name).stderr) == (flush == "dump")
+
+
+def test_recovery_never_displaces_a_later_trace(cli, run, actor, tmp_path, journals):
+    (tmp_path / "late").symlink_to("nowhere")  # so that the first has no file when it dies
+    run([actor, "spans:5:first", "raise:9"], env=autostart("late/t.ops", journals), check=False)
+    (tmp_path / "nowhere").mkdir()
+    run([actor, "spans:6:second"], env=autostart("late/t.ops", journals))
+    cli("recover", "late/t.ops", "--journal-dir", journals)
+    assert counts(stats_of(cli, "late/t.ops")) == {"second": 6}
+    (beside,) = (tmp_path / "nowhere").glob("t.[0-9]*.ops")
+    first = stats_of(cli, beside)
+    assert counts(first).get("first", 0) + first["dropped"] == 5
 
 
 THREADS = 3

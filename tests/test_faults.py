@@ -232,7 +232,14 @@ def test_fork_while_other_threads_record(cli, host, tmp_path):
 
 @pytest.mark.parametrize(
     "name",
-    ["live_threads", "raw_fork", "first_event_in_handler", "late_destructors", "main_thread_exits"],
+    [
+        "live_threads",
+        "raw_fork",
+        "first_event_in_handler",
+        "late_destructors",
+        "main_thread_exits",
+        "exits_from_a_handler",
+    ],
 )
 def test_hosts_that_lose_nothing(cli, host, tmp_path, name):
     *_, made = host(name)
@@ -311,3 +318,119 @@ def test_the_live_table_counts_drops_too(stalling):
     release()
     assert accounted(json.loads(tell(process, "stats"))) == 100010
     finish(process)
+
+
+def test_a_host_that_locks_its_memory_does_not_fill_the_journal(host):
+    if os.geteuid() != 0:
+        pytest.skip("locking all memory needs root")
+    added_kib, _ = host("locks_its_memory")
+    assert added_kib <= 16 * 1024
+
+
+@pytest.mark.parametrize("category", ["test", "Device Storage"])
+def test_a_host_that_records_from_its_allocator(cli, c_program, category):
+    program = c_program(
+        r"""
+        #include <opscope/opscope.h>
+        #include <pthread.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+
+        void *__libc_calloc(size_t, size_t);
+        static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+        static _Thread_local opscope_name allocations;
+
+        void *calloc(size_t count, size_t size)
+        {
+            pthread_mutex_lock(&lock);
+            opscope_sample(allocations, 1);
+            void *block = __libc_calloc(count, size);
+            pthread_mutex_unlock(&lock);
+            return block;
+        }
+
+        int main(int argc, char **argv)
+        {
+            allocations = opscope_intern(argv[argc - 1], "allocations");
+            for (int i = 0; i < 1000; i++)
+                free(calloc(1, 8));
+            allocations = 0;
+        }
+        """,
+        "-fno-builtin",
+    )
+    cli("run", program, category, timeout=60)
+    assert [row["count"] for row in stats_of(cli, "profile.ops")["counters"]] == [1000]
+
+
+def test_many_processes_leave_most_of_a_containers_shared_memory(cli, in_namespace, actor):
+    result = in_namespace(
+        f"""
+        mount -t tmpfs -o size=64m none /dev/shm
+        mkfifo done go
+        $OPSCOPE run --set full_timeout=60 -- sh -c '
+            exec 3<>done 4<>go
+            for i in $(seq 24); do {actor} spans:400000:job "system:echo >&3; read x <&4" & done
+            for i in $(seq 24); do read x <&3; done
+            du -sm /dev/shm
+            for i in $(seq 24); do echo >&4; done
+            wait'
+        """
+    )
+    assert counts(stats_of(cli, "profile.ops")) == {"job": 24 * 400000}
+    assert int(result.stdout.split()[0]) <= 32
+
+
+def test_a_process_that_lives_wholly_while_the_disk_is_full(cli, in_namespace, actor, journals):
+    in_namespace(
+        f"""
+        mkdir disk
+        mount -t tmpfs -o size=1m none disk
+        $OPSCOPE run -o disk/t.ops --set journal_dir={journals} -- sh -c '
+            {actor} spans:5:before
+            cat /dev/zero >disk/ballast
+            {actor} spans:1000:lost
+            rm disk/ballast
+            {actor} spans:7:after'
+        cp disk/t.ops .
+        """
+    )
+    stats = stats_of(cli, "t.ops")
+    assert (counts(stats), stats["dropped"]) == ({"before": 5, "after": 7}, 1000)
+    assert files_in(journals) == []
+
+
+def test_a_removed_folder_that_held_an_ended_process_makes_the_trace_incomplete(
+    cli, actor, tmp_path
+):
+    (tmp_path / "out").mkdir()
+    script = f"{actor} spans:5:early; rm -r out; {actor} spans:7:late"
+    assert "was removed" in cli("run", "-o", "out/t.ops", "sh", "-c", script).stderr
+    stats = stats_of(cli, "out/t.ops")
+    assert (counts(stats), stats["complete"]) == ({"late": 7}, False)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_removed_file_whose_descriptor_is_gone_too(cli, run, actor, tmp_path, name):
+    (tmp_path / "out").mkdir()
+    result = run(
+        [
+            *(actor, f"set:filename=out/{name}", "set:dump_period=999", "start", "spans:10:early"),
+            *("dump", "close-all", "system:rm -r out", "spans:20:later"),
+        ]
+    )
+    assert len(warnings_in(result.stderr)) == 1
+    stats = stats_of(cli, f"out/{name}")
+    assert (counts(stats), stats["dropped"]) == ({"later": 20}, 10)
+
+
+def test_an_unwritable_folder_is_an_error_at_start(in_namespace, actor):
+    script = f"mkdir ro; mount -t tmpfs -o ro none ro; {actor} set:filename=ro/t.json start || true"
+    assert "Read-only file system" in in_namespace(script).stderr
+
+
+def test_a_kill_with_the_journal_in_private_memory_leaves_an_incomplete_trace(
+    cli, in_namespace, actor
+):
+    in_namespace(f"ulimit -f 20000; $OPSCOPE run {actor} spans:10:job raise:9 || true")
+    assert not stats_of(cli, "profile.ops")["complete"]

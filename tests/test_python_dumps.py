@@ -129,7 +129,7 @@ def test_a_bad_new_filename_costs_no_data(python, tmp_path):
         "profiler.set_state('stop')",
         "profiler.dump(False)",
         "opscope._native.stats_take(False)",
-        "opscope._native.close()",
+        "opscope._native.leave(opscope._native.enter())",
         "opscope.set_process_name('name')",
     ],
 )

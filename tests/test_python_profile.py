@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import Counter
 
 import pytest
 
@@ -43,11 +44,11 @@ def test_each_block_has_its_own_statistics_and_file(python, tmp_path):
         profiler.set_state("stop")
         with opscope.profile("a.json") as first:
             record("first")
-        assert counts("a.prev.json") == {"earlier": 1}
         with opscope.profile() as second:
             record("second")
         assert (table_counts(first), table_counts(second)) == ({"first": 1}, {"second": 1})
     """)
+    assert read_counts(tmp_path / "a.1.json") == {"earlier": 1}  # it had had no finished dump
     assert read_counts(tmp_path / "a.prev.json") == {"first": 1}
     assert read_counts(tmp_path / "a.json") == {"second": 1}
 
@@ -173,3 +174,114 @@ def test_a_script_under_run_has_a_capture_of_its_own(python_script, cli, tmp_pat
     cli("run", "-o", "whole.json", "--", sys.executable, script)
     assert read_counts(tmp_path / "own.json") == {"inside": 1}
     assert set(read_counts(tmp_path / "whole.json")) == {"before", "inside", "paused", "after"}
+
+
+def all_counts(folder):
+    return sum((Counter(read_counts(path)) for path in folder.rglob("*.json")), Counter())
+
+
+def test_a_block_that_cannot_start_costs_a_stopped_recording_nothing(python, tmp_path):
+    python("""
+        profiler.set_config(filename="a.json", aggregate_stats=True)
+        profiler.set_state("run")
+        record("before")
+        profiler.set_state("stop")
+        with raises(opscope.Error, "No such file"), opscope.profile("missing/b.json"):
+            pass
+        assert "before" in profiler.dumps()
+        profiler.set_state("run")
+        record("after")
+    """)
+    assert file_names(tmp_path) == ["a.json"]
+    assert read_counts(tmp_path / "a.json") == {"before": 1, "after": 1}
+
+
+def test_a_block_after_chdir_leaves_the_programs_recording_where_it_was(python, tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    python("""
+        profiler.set_config(filename="a.json")
+        profiler.set_state("run")
+        os.chdir("elsewhere")
+        with opscope.profile():
+            record("borrowed")
+        with opscope.profile("b.json"):
+            record("own")
+        record("after")
+    """)
+    assert file_names(tmp_path / "elsewhere") == ["b.json"]
+    assert read_counts(tmp_path / "a.1.json") == {"borrowed": 1}
+    assert read_counts(tmp_path / "a.json") == {"after": 1}
+
+
+def test_a_dump_does_not_let_blocks_replace_a_recording_that_never_stopped(python, tmp_path):
+    python("""
+        profiler.set_config(filename="a.json")
+        profiler.set_state("run")
+        for _ in range(4):
+            record("kept")
+            profiler.dump()
+            with opscope.profile("/dev/null"):
+                pass
+    """)
+    assert all_counts(tmp_path) == {"kept": 4}
+
+
+def test_no_discrete_dump_is_ever_replaced(python, tmp_path):
+    python("""
+        for name in "ab" * 4:
+            profiler.set_config(filename=f"{name}.json", continuous_dump=False)
+            profiler.set_state("run")
+            record("dumped")
+            profiler.set_state("stop")
+            profiler.dump()
+        for _ in range(3):
+            with opscope.profile("c.json", continuous_dump=False):
+                record("in a block")
+    """)
+    assert all_counts(tmp_path) == {"dumped": 8, "in a block": 3}
+
+
+def test_each_block_counts_its_own_folded_names_and_sets_its_journal_quietly(python):
+    result = python("""
+        for round in "ab":
+            with opscope.profile(max_names=1, buffer_size="1MiB") as block:
+                for name in ["kept", round + "1", round + "2"]:
+                    record(name)
+            assert block.stats()["folded_names"] == 2
+    """)
+    assert result.stderr == ""
+
+
+def test_coroutines_that_share_a_task_each_end_their_own_start(python, tmp_path):
+    python("""
+        import asyncio
+        task = profiler.Domain("d").new_task("shared")
+
+        async def work(may_end):
+            with task:
+                await may_end.wait()
+
+        async def main():
+            gates = [asyncio.Event(), asyncio.Event()]
+            jobs = [asyncio.create_task(work(gate)) for gate in gates]
+            await asyncio.sleep(0)
+            for gate, job in zip(gates, jobs):
+                gate.set()
+                await job
+
+        with opscope.profile("a.json"):
+            asyncio.run(main())
+    """)
+    first, second = read_spans(tmp_path / "a.json")
+    assert first.start_ns < second.start_ns < first.end_ns < second.end_ns
+
+
+def test_a_model_that_holds_profiler_objects_can_be_copied(python, tmp_path):
+    python("""
+        import copy, pickle
+        task, span = profiler.Domain("d").new_task("task"), opscope.span("span")
+        assert copy.deepcopy([task, span]) == [task, span]
+        with opscope.profile("a.json"), pickle.loads(pickle.dumps(task)):
+            pass
+    """)
+    assert read_totals(tmp_path / "a.json").keys() == {("d", "task")}

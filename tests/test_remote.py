@@ -58,13 +58,43 @@ def test_ctl_reaches_processes_that_start_later(cli, converse, opscope, actor, t
     assert files_in(tmp_path) == ["profile.ops"]
 
 
-def test_ctl_reaches_a_child_that_was_forked_while_paused(cli, converse, opscope, actor):
+@pytest.mark.parametrize("has_tried", [False, True])
+def test_ctl_reaches_a_child_that_was_forked_while_paused(cli, converse, opscope, actor, has_tried):
     launcher = converse([opscope, "run", "--paused", actor, "become-child", "-"])
-    tell(launcher, "spans:1:paused")
+    tell(launcher, f"spans:{has_tried:d}:paused")
     cli("ctl", launcher.pid, "resume")
     tell(launcher, "spans:2:resumed")
     finish(launcher)
     assert counts(stats_of(cli, "profile.ops")) == {"resumed": 2}
+
+
+def test_ctl_stops_a_process_that_has_had_no_event_yet(cli, converse, opscope, actor):
+    launcher = converse([opscope, "run", actor, "-"])
+    tell(launcher, "pid")
+    cli("ctl", launcher.pid, "stop")
+    tell(launcher, "spans:1000:stopped")
+    finish(launcher)
+    assert counts(stats_of(cli, "profile.ops")) == {}
+
+
+def test_ctl_reaches_a_process_whose_parent_has_gone(cli, converse, opscope, actor):
+    script = f"mkfifo over; exec 3<&0; ({actor} - 'system:echo >over' <&3 &); cat over >&2"
+    launcher = converse([opscope, "run", "sh", "-c", script])
+    tell(launcher, "spans:1:running")
+    cli("ctl", launcher.pid, "pause")
+    tell(launcher, "spans:1:paused")
+    finish(launcher)
+    assert counts(stats_of(cli, "profile.ops")) == {"running": 1}
+
+
+def test_a_refused_setting_reaches_no_later_process(cli, converse, opscope, actor):
+    launcher = converse([opscope, "run", "-o", "t.json", "--set=buffer_size=256KiB", actor, "-"])
+    tell(launcher, "spans:1:early")
+    refused = cli("ctl", launcher.pid, "set", "keep_last=1kB", check=False)
+    assert (refused.returncode, "ends in .ops" in refused.stderr) == (2, True)
+    tell(launcher, f"system:OPSCOPE_KEEP_LAST=1kB {actor} spans:100000:late")
+    finish(launcher)
+    assert counts(stats_of(cli, "t.json")) == {"early": 1, "late": 100000}
 
 
 def test_ctl_drives_a_programs_own_capture(cli, converse, actor, tmp_path):

@@ -135,6 +135,13 @@ def test_a_program_that_asks_for_runs_file_writes_beside_it(cli, actor, tmp_path
     assert counts(stats_of(cli, own)) == {"b": 2}
 
 
+def test_a_file_that_is_no_trace_is_not_moved_aside(cli, tmp_path):
+    (tmp_path / "train.py").write_text("print()")
+    result = cli("run", "-o", "train.py", "true", check=False)
+    assert (result.returncode, "is not a trace" in result.stderr) == (125, True)
+    assert files_in(tmp_path) == ["train.py"]
+
+
 def test_help_and_version(cli):
     overview = cli("--help").stdout
     for verb in ["run", "stats", "convert", "top", "ctl", "recover", "doctor"]:

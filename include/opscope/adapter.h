@@ -29,6 +29,19 @@ OPSCOPE_API int opscope_adapter_watch(void (*changed)(unsigned wants));
 /* Stops the program's capture and closes its file for good: the next start is a new recording. */
 OPSCOPE_API int opscope_adapter_close(void);
 
+/* `with opscope.profile()`. Entering changes some settings and starts a new recording with fresh
+ * statistics, all or nothing; one under way into the same file is borrowed instead. It returns
+ * what was there before, or NULL. Leaving closes the file, brings that back, and frees it. */
+typedef struct opscope_outside opscope_outside;
+OPSCOPE_API opscope_outside *opscope_adapter_enter(size_t count, const char *const *keys,
+                                                   const char *const *values);
+OPSCOPE_API int opscope_adapter_leave(opscope_outside *outside);
+
+/* Start and stop a Task, Frame or Event on behalf of a coroutine, which shares its thread with
+ * others. A stop ends that coroutine's latest start, and otherwise behaves as usual. */
+OPSCOPE_API int opscope_adapter_start_as(void *handle, const void *coroutine);
+OPSCOPE_API int opscope_adapter_stop_as(void *handle, const void *coroutine);
+
 /* Does now what a normal exit does, for a process that will leave through _exit(). */
 OPSCOPE_API void opscope_adapter_exit(void);
 

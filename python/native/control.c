@@ -10,6 +10,7 @@
         PyEval_RestoreThread(thread);                \
     } while (0)
 
+static const char outside_capsule[] = "opscope.outside";
 static const char stats_capsule[] = "opscope.stats";
 
 static PyObject *call_without_gil(int (*call)(void))
@@ -44,20 +45,6 @@ static PyObject *resume_capture(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED
     return call_without_gil(opscope_resume);
 }
 
-static PyObject *close_capture(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
-{
-    return call_without_gil(opscope_adapter_close);
-}
-
-static PyObject *state(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
-{
-    static const char *const names[] = {
-        [OPSCOPE_STOPPED] = "stopped", [OPSCOPE_RUNNING] = "running", [OPSCOPE_PAUSED] = "paused"};
-    opscope_state current;
-    WITHOUT_GIL(current = opscope_get_state());
-    return PyUnicode_FromString(names[current]);
-}
-
 static PyObject *dump(PyObject *Py_UNUSED(module), PyObject *args)
 {
     int finished, status;
@@ -81,22 +68,58 @@ static PyObject *get(PyObject *Py_UNUSED(module), PyObject *args)
     return result;
 }
 
-/* Each argument is a tuple of two bytes objects: nothing can change them while the GIL is free. */
+/* The keys and then the values, for PyMem_Free(). Each pair is a tuple of two bytes objects, so
+ * nothing can change them while the GIL is free. */
+static const char **split_pairs(PyObject *pairs, size_t *count)
+{
+    *count = (size_t)PyTuple_Size(pairs);
+    const char **keys = PyMem_Malloc(2 * *count * sizeof *keys);
+    if (!keys) {
+        PyErr_NoMemory();
+        return NULL;
+    }
+    for (size_t i = 0; i < *count; i++) {
+        if (!PyArg_ParseTuple(PyTuple_GetItem(pairs, (Py_ssize_t)i), "yy", &keys[i],
+                              &keys[*count + i])) {
+            PyMem_Free((void *)keys);
+            return NULL;
+        }
+    }
+    return keys;
+}
+
 static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *pairs)
 {
-    Py_ssize_t count = PyTuple_Size(pairs);
-    const char **keys = PyMem_Malloc(2 * (size_t)count * sizeof *keys);
+    size_t count;
+    int status;
+    const char **keys = split_pairs(pairs, &count);
     if (!keys)
-        return PyErr_NoMemory();
-    const char **values = keys + count;
-    bool parsed = true;
-    for (Py_ssize_t i = 0; parsed && i < count; i++)
-        parsed = PyArg_ParseTuple(PyTuple_GetItem(pairs, i), "yy", &keys[i], &values[i]);
-    int status = 0;
-    if (parsed)
-        WITHOUT_GIL(status = opscope_configure((size_t)count, keys, values));
+        return NULL;
+    WITHOUT_GIL(status = opscope_configure(count, keys, keys + count));
     PyMem_Free((void *)keys);
-    return parsed ? none_or_error(status) : NULL;
+    return none_or_error(status);
+}
+
+static PyObject *enter(PyObject *Py_UNUSED(module), PyObject *pairs)
+{
+    size_t count;
+    opscope_outside *outside;
+    const char **keys = split_pairs(pairs, &count);
+    if (!keys)
+        return NULL;
+    WITHOUT_GIL(outside = opscope_adapter_enter(count, keys, keys + count));
+    PyMem_Free((void *)keys);
+    return outside ? PyCapsule_New(outside, outside_capsule, NULL) : raise_last_error();
+}
+
+static PyObject *leave(PyObject *Py_UNUSED(module), PyObject *capsule)
+{
+    int status;
+    opscope_outside *outside = PyCapsule_GetPointer(capsule, outside_capsule);
+    if (!outside || PyCapsule_SetName(capsule, "opscope.left") != 0) /* it is freed now */
+        return NULL;
+    WITHOUT_GIL(status = opscope_adapter_leave(outside));
+    return none_or_error(status);
 }
 
 static void stats_release(PyObject *capsule)
@@ -145,8 +168,8 @@ static PyMethodDef functions[] = {
     {"resume", resume_capture, METH_NOARGS, NULL},
     {"step", end_step, METH_NOARGS,
      "step()\n--\n\nEnd a step of the schedule that skip_steps and record_steps set."},
-    {"close", close_capture, METH_NOARGS, NULL},
-    {"state", state, METH_NOARGS, NULL},
+    {"enter", enter, METH_VARARGS, NULL},
+    {"leave", leave, METH_O, NULL},
     {"dump", dump, METH_VARARGS, NULL},
     {"get", get, METH_VARARGS, NULL},
     {"configure", configure, METH_VARARGS, NULL},

@@ -91,28 +91,24 @@ static void name_thread_if_recording(void)
         thread_name_ensure();
 }
 
-static PyObject *duration_start(PyObject *Py_UNUSED(module), PyObject *capsule)
+static PyObject *duration_change(PyObject *args, int (*change)(void *, const void *))
 {
     void *handle;
-    if (!to_handle(capsule, &handle))
+    PyObject *frame = Py_None; /* only compared */
+    if (!PyArg_ParseTuple(args, "O&|O", to_handle, &handle, &frame))
         return NULL;
     name_thread_if_recording();
-    enum kind kind = kind_of(capsule);
-    return none_or_error(kind == KIND_FRAME   ? opscope_frame_start(handle)
-                         : kind == KIND_EVENT ? opscope_event_start(handle)
-                                              : opscope_task_start(handle));
+    return none_or_error(change(handle, frame == Py_None ? NULL : frame));
 }
 
-static PyObject *duration_stop(PyObject *Py_UNUSED(module), PyObject *capsule)
+static PyObject *duration_start(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    void *handle;
-    if (!to_handle(capsule, &handle))
-        return NULL;
-    name_thread_if_recording();
-    enum kind kind = kind_of(capsule);
-    return none_or_error(kind == KIND_FRAME   ? opscope_frame_stop(handle)
-                         : kind == KIND_EVENT ? opscope_event_stop(handle)
-                                              : opscope_task_stop(handle));
+    return duration_change(args, opscope_adapter_start_as);
+}
+
+static PyObject *duration_stop(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    return duration_change(args, opscope_adapter_stop_as);
 }
 
 static PyObject *frame_rate(PyObject *Py_UNUSED(module), PyObject *capsule)
@@ -174,8 +170,8 @@ static PyObject *mark(PyObject *Py_UNUSED(module), PyObject *args)
 
 static PyMethodDef functions[] = {
     {"create", create, METH_VARARGS, NULL},
-    {"duration_start", duration_start, METH_O, NULL},
-    {"duration_stop", duration_stop, METH_O, NULL},
+    {"duration_start", duration_start, METH_VARARGS, NULL},
+    {"duration_stop", duration_stop, METH_VARARGS, NULL},
     {"frame_rate", frame_rate, METH_O, NULL},
     {"counter_set", counter_set, METH_VARARGS, NULL},
     {"counter_add", counter_add, METH_VARARGS, NULL},

@@ -282,7 +282,16 @@ static PyObject *api_span(PyObject *Py_UNUSED(module), PyObject *args)
 
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
+/* One object may be shared, so a copy of a model that holds it can share it too. */
+static PyObject *span_copy(PyObject *self, PyObject *Py_UNUSED(memo))
+{
+    Py_INCREF(self);
+    return self;
+}
+
 static PyMethodDef methods[] = {
+    {"__copy__", span_copy, METH_NOARGS, NULL},
+    {"__deepcopy__", span_copy, METH_O, NULL},
     {"__enter__", span_enter, METH_NOARGS, NULL},
     {"__exit__", AS_METHOD(span_exit), METH_FASTCALL, NULL},
     {"set", AS_METHOD(span_set), METH_VARARGS | METH_KEYWORDS,

@@ -46,6 +46,10 @@ def encode_setting(key: object, value: object) -> Setting:
     return setting
 
 
+def attach() -> None:
+    _adapters.attach()
+
+
 def configure(settings: list[Setting]) -> None:
     _native.configure(*settings)
     _adapters.attach()

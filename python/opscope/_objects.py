@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import operator
+import sys
+from types import FrameType
 from typing import Any, SupportsFloat, SupportsIndex, TypeVar
 
 from opscope import _native
 
 _Name = str | bytes
 _Number = SupportsIndex | SupportsFloat
+_AnyNamed = TypeVar("_AnyNamed", bound="_Named")
 _AnyDuration = TypeVar("_AnyDuration", bound="_Duration")
 
 # In the order of opscope_mark_scope.
 _MARK_SCOPES = ("global", "process", "thread", "task", "marker")
+
+_SUSPENDABLE = 0x20 | 0x80 | 0x200  # CO_GENERATOR, CO_COROUTINE and CO_ASYNC_GENERATOR
 
 
 def _handle_of(domain: Domain) -> _native._Handle:
@@ -32,6 +37,12 @@ def _int_or_float(value: Any) -> float:
         return float(value)
 
 
+def _suspendable_caller() -> FrameType | None:
+    """The frame of a `with` statement, if others can run on its thread in the middle of it."""
+    frame = sys._getframe(2)
+    return frame if frame.f_code.co_flags & _SUSPENDABLE else None
+
+
 class _Named:
     def __init__(self, name: _Name) -> None:
         self.name = name
@@ -41,6 +52,14 @@ class _Named:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"
+
+    # A model that holds one must still be copied, saved and sent to a worker.
+    def __deepcopy__(self: _AnyNamed, memo: object) -> _AnyNamed:
+        return self
+
+    def __reduce__(self) -> tuple[type[_Named], tuple[object, ...]]:
+        domain = getattr(self, "domain", None)
+        return type(self), (self.name,) if domain is None else (domain, self.name)
 
 
 class Domain(_Named):
@@ -75,11 +94,11 @@ class _Duration(_Named):
         _native.duration_stop(self.handle)
 
     def __enter__(self: _AnyDuration) -> _AnyDuration:
-        self.start()
+        _native.duration_start(self.handle, _suspendable_caller())
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.stop()
+        _native.duration_stop(self.handle, _suspendable_caller())
 
 
 class Task(_Duration):
@@ -88,6 +107,7 @@ class Task(_Duration):
     def __init__(self, domain: Domain, name: _Name) -> None:
         super().__init__(name)
         self.handle = _native.create(_native.TASK, name, _handle_of(domain))
+        self.domain = domain
 
 
 class Frame(_Duration):
@@ -96,6 +116,7 @@ class Frame(_Duration):
     def __init__(self, domain: Domain, name: _Name) -> None:
         super().__init__(name)
         self.handle = _native.create(_native.FRAME, name, _handle_of(domain))
+        self.domain = domain
 
     @property
     def number(self) -> int:
@@ -122,6 +143,7 @@ class Counter(_Named):
     def __init__(self, domain: Domain, name: _Name, value: _Number | None = None) -> None:
         super().__init__(name)
         self.handle = _native.create(_native.COUNTER, name, _handle_of(domain))
+        self.domain = domain
         if value is not None:
             self.set_value(value)
 

@@ -12,41 +12,6 @@ from opscope import _capture, _native
 # By process id, so that a child forked inside a block may open one of its own.
 _open_blocks: dict[int, object] = {}
 
-# Only `configure` changes several settings at once, and it resets these unless it is given them.
-_MXNET_KEYS = (
-    b"profile_all",
-    b"profile_symbolic",
-    b"profile_imperative",
-    b"profile_memory",
-    b"profile_api",
-    b"filename",
-    b"continuous_dump",
-    b"dump_period",
-    b"aggregate_stats",
-    b"gpu_memory_profile_filename_prefix",
-)
-
-
-class _Outside:
-    """The program's capture as a block found it."""
-
-    def __init__(self, other_keys: list[bytes]) -> None:
-        self.state = _native.state()
-        self.settings = {key: _native.get(key) for key in (*_MXNET_KEYS, *other_keys)}
-
-    def has_same_file(self) -> bool:
-        then, now = self.settings[b"filename"], _native.get(b"filename")
-        return os.path.abspath(then) == os.path.abspath(now)
-
-    def restore(self) -> None:
-        if self.state == "stopped":
-            _native.stop()
-        _native.configure(*self.settings.items())
-        if self.state != "stopped":
-            _capture.start()
-        if self.state == "paused":
-            _native.pause()
-
 
 class profile:
     """Record a `with` block into `filename`, under any other settings given as keywords.
@@ -63,7 +28,7 @@ class profile:
         if filename is not None:
             settings["filename"] = os.fspath(filename)
         self._settings = [_capture.encode_setting(*setting) for setting in settings.items()]
-        self._outside: _Outside | None = None
+        self._outside: _native._Outside | None = None
         self._snapshot: _native._Stats | None = None
 
     def __enter__(self) -> profile:
@@ -74,27 +39,15 @@ class profile:
                 "use opscope.span() to mark a part of it"
             )
         try:
-            self._outside = self._take_over()
+            self._outside = _native.enter(*self._settings)
+            _capture.attach()
         except BaseException:
-            del _open_blocks[os.getpid()]
+            if self._outside is None:
+                del _open_blocks[os.getpid()]
+            else:  # interrupted while an adapter was being compiled
+                self.__exit__()
             raise
         return self
-
-    def _take_over(self) -> _Outside:
-        outside = _Outside([key for key, _ in self._settings])
-        try:
-            # Paused, not stopped: a file that cannot be made then leaves the present one open.
-            _native.pause()
-            _native.configure(*outside.settings.items(), *self._settings)
-            _native.stop()
-            if outside.state == "stopped" and outside.has_same_file():
-                _native.close()  # or starting would append to an earlier recording
-            _native.stats_take(True)
-            _capture.start()
-        except BaseException:
-            outside.restore()
-            raise
-        return outside
 
     def __exit__(self, *exception: object) -> None:
         outside = self._outside
@@ -103,10 +56,7 @@ class profile:
         # Every step runs even if one before it fails, as on a full disk.
         with contextlib.ExitStack() as steps:
             steps.callback(_open_blocks.pop, os.getpid(), None)
-            steps.callback(outside.restore)
-            # A recording that the block only borrowed goes on in the same file.
-            if outside.state == "stopped" or not outside.has_same_file():
-                steps.callback(_native.close)
+            steps.callback(_native.leave, outside)
             steps.callback(self._keep_statistics)
             _native.stop()
 

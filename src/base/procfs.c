@@ -1,8 +1,10 @@
 #include "base/procfs.h"
 
+#include <dirent.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -25,13 +27,31 @@ bool procfs_descends_from(int64_t pid, int64_t ancestor)
     return pid == ancestor;
 }
 
+/* A main thread that has exited shows no memory, though its process lives on. */
+static int64_t living_thread(int64_t pid)
+{
+    char path[64], target;
+    snprintf(path, sizeof path, "/proc/%" PRId64 "/exe", pid);
+    if (readlink(path, &target, 1) >= 0)
+        return pid;
+    snprintf(path, sizeof path, "/proc/%" PRId64 "/task", pid);
+    DIR *threads = opendir(path);
+    int64_t tid = pid;
+    for (const struct dirent *entry; threads && tid == pid && (entry = readdir(threads));)
+        if (entry->d_name[0] != '.')
+            tid = strtoll(entry->d_name, NULL, 10);
+    if (threads)
+        closedir(threads);
+    return tid;
+}
+
 /* The first entry for which `matches` holds, for the caller to free. */
 static char *find_entry(int64_t pid, const char *file, char separator,
                         bool (*matches)(const char *entry, const char *wanted), const char *wanted)
 {
     char path[64], *entry = NULL;
     size_t capacity = 0;
-    snprintf(path, sizeof path, "/proc/%" PRId64 "/%s", pid, file);
+    snprintf(path, sizeof path, "/proc/%" PRId64 "/%s", living_thread(pid), file);
     FILE *entries = fopen(path, "re");
     bool is_found = false;
     while (entries && !is_found && getdelim(&entry, &capacity, separator, entries) > 0)

@@ -10,8 +10,8 @@
 
 #include "base/clock.h"
 
-static const int forwarded[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGABRT, SIGUSR1,
-                                SIGUSR2, SIGALRM, SIGTERM, SIGWINCH};
+static const int forwarded[] = {SIGHUP,  SIGINT,  SIGQUIT,  SIGABRT, SIGUSR1, SIGUSR2,
+                                SIGALRM, SIGTERM, SIGWINCH, SIGXCPU, SIGPWR};
 
 bool child_start(struct child *child, char **argv, bool *has_forked)
 {
@@ -19,6 +19,8 @@ bool child_start(struct child *child, char **argv, bool *has_forked)
     sigaddset(&child->watched, SIGCHLD);
     for (size_t i = 0; i < COUNT_OF(forwarded); i++)
         sigaddset(&child->watched, forwarded[i]);
+    for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+        sigaddset(&child->watched, number);
     sigprocmask(SIG_BLOCK, &child->watched, &child->blocked_before);
     sighandler_t on_child = signal(SIGCHLD, SIG_DFL); /* if ignored, there would be no status */
 

@@ -44,6 +44,16 @@ static bool tell_processes(const struct job *job, const char *command, size_t *t
     return ok;
 }
 
+static bool check_for_run(const char *command, const char *run_path, struct error *error)
+{
+    static struct settings trial;
+    settings_set_defaults(&trial);
+    trial.filename[0] = '\0';
+    return strncmp(command, "set ", 4) != 0 ||
+           (settings_assign(&trial, command + 4, error) &&
+            settings_check_for_run(&trial, trial.filename[0], run_path, error));
+}
+
 static int tell_job(int64_t pid, const char *command)
 {
     struct job job;
@@ -51,6 +61,10 @@ static int tell_job(int64_t pid, const char *command)
     size_t told = 0;
     if (!job_find(&job, pid, &error))
         return report_error(&error, STATUS_BAD_INPUT);
+    if (job.run_path[0] && !check_for_run(command, job.run_path, &error)) {
+        job_free(&job);
+        return report_error(&error, STATUS_BAD_INPUT);
+    }
     /* Written down first and looked for again, so that no process can fall between the two. */
     bool ok = leave_for_latecomers(&job, command), is_run = job.run_path[0];
     job_free(&job);

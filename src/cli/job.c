@@ -60,6 +60,24 @@ static bool check_owner(int64_t pid, struct error *error)
                      pid);
 }
 
+static int64_t pid_of_journal(const char *path)
+{
+    const char *uid = strchr(path_base_name(path), '-');
+    const char *pid = uid ? strchr(uid + 1, '-') : NULL;
+    return pid ? strtoll(pid + 1, NULL, 10) : 0;
+}
+
+/* A run's process may have been daemonised, or have outlived its parent. */
+static void add_if_of_run(const char *path, void *context)
+{
+    struct job *job = context;
+    for (size_t i = 0; i < job->count; i++)
+        if (strcmp(path_base_name(job->processes[i].journal), path_base_name(path)) == 0)
+            return;
+    if (journal_is_of_run(path, job->run_path) && file_is_locked(path))
+        add_process(job, pid_of_journal(path), path);
+}
+
 bool job_find(struct job *job, int64_t pid, struct error *error)
 {
     memset(job, 0, sizeof *job);
@@ -77,6 +95,9 @@ bool job_find(struct job *job, int64_t pid, struct error *error)
             ok = add_process(job, (int64_t)member, journal) || error_no_memory(error);
     }
     closedir(all);
+    char link[PATH_MAX];
+    if (job->run_path[0] && parts_file_path(link, job->run_path, PARTS_JOURNALS))
+        journal_for_each(link, add_if_of_run, job);
     if (ok && !job->count && !job->run_path[0])
         ok = error_set(error,
                        "neither process %" PRId64 " nor any child of it is recording: start "
@@ -94,13 +115,6 @@ void job_free(struct job *job)
     free(job->processes);
     job->processes = NULL;
     job->count = job->capacity = 0;
-}
-
-static int64_t pid_of_journal(const char *path)
-{
-    const char *uid = strchr(path_base_name(path), '-');
-    const char *pid = uid ? strchr(uid + 1, '-') : NULL;
-    return pid ? strtoll(pid + 1, NULL, 10) : 0;
 }
 
 static void collect_live(const char *path, void *job)

@@ -86,7 +86,8 @@ static void recover(struct sweep *sweep, struct recovery *recovery, const struct
         journal_remove(&recovery->journal);
         sweep->recovered++;
     } else if (!recovery_run(recovery, &error)) {
-        say("%s. The journal '%s' is kept for another `opscope recover`", error.text, path);
+        if (!sweep->hides_failures)
+            say("%s. The journal '%s' is kept for another `opscope recover`", error.text, path);
         sweep->failed++;
     } else if (recovery->is_hopeless) {
         say("%s, and has been removed: its trace ends at the last flush", damage->text);
@@ -97,13 +98,13 @@ static void recover(struct sweep *sweep, struct recovery *recovery, const struct
     }
 }
 
-/* `is_named` means that the trace itself points here. */
-static void visit_journal(struct visit *visit, const char *path, bool is_named)
+/* `named_by` is the trace's own file that points here, or NULL. */
+static void visit_journal(struct visit *visit, const char *path, const char *named_by)
 {
     struct sweep *sweep = visit->sweep;
     if (!is_first_visit(visit, path) || journal_remove_if_stillborn(path))
         return;
-    bool belongs = is_named || !sweep->trace_path || journal_is_of_run(path, sweep->trace_path);
+    bool belongs = named_by || !sweep->trace_path || journal_is_of_run(path, sweep->trace_path);
     if (!belongs && sweep->is_quiet)
         return; /* a launcher keeps off other jobs' journals */
     struct recovery *recovery = malloc(sizeof *recovery);
@@ -112,13 +113,17 @@ static void visit_journal(struct visit *visit, const char *path, bool is_named)
         return;
     enum journal_access access = recovery_open(recovery, path, &error);
     if (access == JOURNAL_ORPHANED) {
-        if (belongs || writes_to(recovery, sweep->trace_path))
+        if (named_by)
+            recovery_follow(recovery, sweep->trace_path, named_by);
+        if (belongs || recovery->journal.header->is_closed ||
+            writes_to(recovery, sweep->trace_path))
             recover(sweep, recovery, &error);
         recovery_close(recovery);
     } else if (belongs && (access == JOURNAL_LIVE || file_is_locked(path))) {
         sweep->alive++;
     } else if (belongs && path_exists(path)) {
-        say("%s", error.text);
+        if (!sweep->hides_failures)
+            say("%s", error.text);
         sweep->failed++;
     }
     free(recovery);
@@ -126,15 +131,21 @@ static void visit_journal(struct visit *visit, const char *path, bool is_named)
 
 static void visit_found(const char *path, void *visit)
 {
-    visit_journal(visit, path, false);
+    visit_journal(visit, path, NULL);
 }
 
 static void visit_named_by(struct visit *visit, const char *trace_path)
 {
     char journal[PATH_MAX];
     file_use(trace_path, journal);
-    if (text_has_suffix(journal, JOURNAL_SUFFIX))
-        visit_journal(visit, journal, true);
+    if (!text_has_suffix(journal, JOURNAL_SUFFIX))
+        return;
+    /* It may have been carried out of a container, with the trace. */
+    char moved[PATH_MAX];
+    const char *folder = visit->sweep->journal_dir;
+    bool has_moved = folder && !path_exists(journal) &&
+                     path_format(moved, "%s/%s", folder, path_base_name(journal));
+    visit_journal(visit, has_moved ? moved : journal, trace_path);
 }
 
 void sweep_orphans(struct sweep *sweep)

@@ -10,6 +10,7 @@ struct sweep {
     const char *trace_path;  /* absolute; NULL for every trace of this user's */
     const char *journal_dir; /* one more place to look, or NULL */
     bool is_quiet;           /* about what goes well */
+    bool hides_failures;     /* that a later sweep will meet again */
 
     size_t recovered;
     size_t alive;

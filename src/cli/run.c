@@ -1,21 +1,18 @@
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/codec.h"
 #include "cli/child.h"
 #include "cli/job.h"
 #include "cli/orphans.h"
 #include "cli/prefix.h"
+#include "cli/run_trace.h"
 #include "cli/verb.h"
 #include "format/gather.h"
-#include "format/trace_file.h"
 #include "format/trace_read.h"
 #include "format/writer.h"
-#include "record/file_pattern.h"
 #include "record/run_environment.h"
 #include "record/settings.h"
 #include "render/units.h"
@@ -37,8 +34,7 @@ struct launch {
     struct buffer commands;
     char journal_dir[PATH_MAX];
 
-    struct output placeholder; /* FILE, empty and locked until the parts are gathered */
-    char scratch[PATH_MAX];    /* the folder that holds it, if it is not to be kept */
+    struct run_trace trace;
     struct child child;
 };
 
@@ -70,53 +66,6 @@ static bool fix_journal_dir(struct launch *launch, struct error *error)
     return true;
 }
 
-static bool choose_path(struct launch *launch, char path[PATH_MAX], struct error *error)
-{
-    if (strcmp(launch->name, "/dev/null") == 0) {
-        const char *folder = getenv("TMPDIR");
-        return (path_format(launch->scratch, "%s/opscope-XXXXXX",
-                            folder && folder[0] == '/' ? folder : "/tmp") &&
-                mkdtemp(launch->scratch) && path_format(path, "%s/profile.ops", launch->scratch)) ||
-               error_set_errno(error, errno, "cannot make a temporary folder");
-    }
-    char pattern[PATH_MAX];
-    struct utsname system = {0};
-    uname(&system);
-    struct pattern_values values = {getpid(), system.nodename, rank_from_environment()};
-    return (pattern_absolute(pattern, launch->name) && pattern_expand(path, pattern, &values)) ||
-           error_set_errno(error, errno, "cannot create '%s'", launch->name);
-}
-
-static bool claim_trace(struct launch *launch, struct error *error)
-{
-    char path[PATH_MAX], parts[PATH_MAX];
-    bool is_gzip;
-    const struct format *format =
-        choose_path(launch, path, error) ? format_for_path(path, &is_gzip, error) : NULL;
-    if (!format)
-        return false;
-    if (is_gzip && !zlib_load())
-        return error_set(error, "cannot write '%s' without libz.so.1: install zlib", launch->name);
-    if (keep_last_is_set(launch->settings.keep_last) && format != &ops_format)
-        return error_set(error, "keep_last needs a trace whose name ends in .ops, not '%s'",
-                         launch->name);
-    if (!trace_claim(&(struct claim){.path = path, .pid = getpid()}, &launch->placeholder, error))
-        return false;
-    if (launch->placeholder.is_device)
-        return error_set(error, "cannot write '%s': a trace needs a regular file", launch->name);
-    if (parts_file_path(parts, launch->placeholder.path, "") && mkdir(parts, 0777) == 0) {
-        /* Only a hint for `opscope recover`, so a file system without links may refuse it. */
-        if (launch->journal_dir[0] &&
-            parts_file_path(parts, launch->placeholder.path, PARTS_JOURNALS) &&
-            symlink(launch->journal_dir, parts) != 0)
-            say("if this run is killed, `opscope recover` may need --journal-dir");
-        return true;
-    }
-    error_set_errno(error, errno, "cannot create '%s'", parts);
-    unlink(launch->placeholder.path);
-    return false;
-}
-
 static bool export_environment(struct launch *launch, struct error *error)
 {
     struct buffer python_path = {0};
@@ -133,42 +82,44 @@ static bool export_environment(struct launch *launch, struct error *error)
         buffer_printf(&python_path, ":%s", earlier);
     bool ok = (is_there || !can_join || setenv("PYTHONPATH", buffer_text(&python_path), 1) == 0) &&
               setenv(PREFIX_VARIABLE, install_prefix(), 1) == 0 &&
-              setenv(RUN_VARIABLE, launch->placeholder.path, 1) == 0 &&
+              setenv(RUN_VARIABLE, launch->trace.placeholder.path, 1) == 0 &&
+              setenv(RUN_ID_VARIABLE, launch->trace.id, 1) == 0 &&
               setenv(RUN_COMMANDS_VARIABLE, buffer_text(&launch->commands), 1) == 0 &&
               !python_path.failed && !launch->commands.failed;
     buffer_free(&python_path);
     return ok || error_no_memory(error);
 }
 
-static struct sweep sweep_job(const struct launch *launch)
+static struct sweep sweep_job(const struct launch *launch, bool hides_failures)
 {
-    struct sweep sweep = {launch->placeholder.path,
-                          launch->journal_dir[0] ? launch->journal_dir : NULL, .is_quiet = true};
+    struct sweep sweep = {launch->trace.placeholder.path,
+                          launch->journal_dir[0] ? launch->journal_dir : NULL, .is_quiet = true,
+                          .hides_failures = hides_failures};
     sweep_orphans(&sweep);
     return sweep;
 }
 
 static void supervise(struct launch *launch)
 {
-    bool has_failed = false; /* a full disk is reported once, not every second */
     while (!child_wait(&launch->child, SWEEP_EVERY_MS * NS_PER_MS))
-        has_failed = has_failed || sweep_job(launch).failed;
+        sweep_job(launch, true);
 
-    struct sweep sweep = sweep_job(launch);
+    struct sweep sweep = sweep_job(launch, true);
     int64_t start_ns = monotonic_ns();
-    while (sweep.alive && !sweep.failed &&
-           monotonic_ns() - start_ns < STRAGGLER_PATIENCE_MS * NS_PER_MS &&
+    while (sweep.alive && monotonic_ns() - start_ns < STRAGGLER_PATIENCE_MS * NS_PER_MS &&
            child_linger(&launch->child, STRAGGLER_POLL_MS * NS_PER_MS))
-        sweep = sweep_job(launch);
+        sweep = sweep_job(launch, true);
+    if (sweep.failed)
+        sweep = sweep_job(launch, false);
     child_release_signals(&launch->child);
     if (sweep.alive)
-        job_flush_run(launch->placeholder.path, sweep.journal_dir);
+        job_flush_run(launch->trace.placeholder.path, sweep.journal_dir);
 }
 
 /* Returns whether anything was recorded. */
 static bool print_summary(const struct launch *launch)
 {
-    const char *path = launch->placeholder.path;
+    const char *path = launch->trace.placeholder.path;
     struct read_options options = {.is_fresh = true, .is_quiet = true};
     struct error error;
     struct stats *stats = stats_create();
@@ -218,38 +169,16 @@ static void print_next_steps(const char *path, size_t left, bool has_events)
     buffer_free(&word);
 }
 
-static void discard_trace(const struct launch *launch)
-{
-    const char *path = launch->placeholder.path;
-    char folder[PATH_MAX];
-    struct part_list parts;
-    if (parts_list(path, &parts, NULL))
-        for (size_t i = 0; i < parts.count; i++)
-            unlink(parts.items[i].path);
-    part_list_free(&parts);
-    if (parts_file_path(folder, path, PARTS_COMMANDS))
-        unlink(folder);
-    if (parts_file_path(folder, path, PARTS_JOURNALS))
-        unlink(folder);
-    if (parts_file_path(folder, path, ""))
-        rmdir(folder);
-    unlink(path);
-    if (launch->scratch[0])
-        rmdir(launch->scratch);
-}
-
 static void conclude(struct launch *launch)
 {
-    const char *path = launch->placeholder.path;
+    const char *path = launch->trace.placeholder.path;
     struct error error;
     size_t left;
-    if (!parts_exist(path) && !path_exists(path)) {
-        say("'%s' was removed while the command ran, and nothing was recorded since", path);
+    if (!run_trace_check(&launch->trace))
         return;
-    }
     bool has_events = print_summary(launch);
-    if (launch->scratch[0]) {
-        discard_trace(launch);
+    if (launch->trace.scratch[0]) {
+        run_trace_discard(&launch->trace);
     } else if (trace_gather(path, &left, &error)) {
         print_next_steps(path, left, has_events);
     } else {
@@ -295,13 +224,13 @@ static int run(int argc, char **argv)
     if (!find_program(argv[optind], program))
         return cannot_run(argv[optind], errno);
     if (!settings_check(&launch.settings, &error) || !fix_journal_dir(&launch, &error) ||
-        !claim_trace(&launch, &error))
+        !run_trace_claim(&launch.trace, launch.name, &launch.settings, launch.journal_dir, &error))
         return report_error(&error, STATUS_OWN_FAILURE);
     bool has_forked = false;
     if (!export_environment(&launch, &error) ||
         !child_start(&launch.child, argv + optind, &has_forked)) {
         int status = cannot_run(argv[optind], errno);
-        discard_trace(&launch);
+        run_trace_discard(&launch.trace);
         return has_forked ? status : STATUS_OWN_FAILURE;
     }
     supervise(&launch);

@@ -96,6 +96,21 @@ void stream_finish(struct stream *stream)
     stream->sink->end(stream->sink, stream);
 }
 
+bool stream_send_empty(struct sink *sink, int64_t time_ns, bool is_damaged)
+{
+    struct name_table names;
+    name_table_init(&names);
+    struct stream *stream = stream_create(sink, &names);
+    if (!stream)
+        return false;
+    if (time_ns)
+        stream_cover(stream, time_ns);
+    stream->damaged = is_damaged;
+    stream_finish(stream);
+    stream_destroy(stream);
+    return true;
+}
+
 /* Call before changing any state: a sink must see the open spans as its last event left them. */
 static void make_batch_room(struct stream *stream, struct track *track)
 {

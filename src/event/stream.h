@@ -97,6 +97,9 @@ void stream_flush(struct stream *stream);
 /* Flushes, and tells the sink that the stream is over. */
 void stream_finish(struct stream *stream);
 
+/* A whole stream with no events, at a moment unless `time_ns` is 0. False without memory. */
+bool stream_send_empty(struct sink *sink, int64_t time_ns, bool is_damaged);
+
 /* `id` is unique in the stream and not 0, which is the process track's. NULL without memory. */
 struct track *stream_add_track(struct stream *stream, uint64_t id, int64_t tid);
 void stream_name_track(struct stream *stream, struct track *track, struct text name);

@@ -1,5 +1,6 @@
 #include "format/convert.h"
 
+#include "base/clock.h"
 #include "base/os.h"
 #include "event/stream.h"
 #include "format/ops/ops_index.h"
@@ -147,4 +148,14 @@ bool trace_convert(const char *const *paths, size_t count, struct read_options o
     if (ok && output->failed)
         *error = output->error;
     return ok && !output->failed;
+}
+
+bool trace_write_empty(struct output *output, bool is_damaged, struct error *error)
+{
+    struct writer *writer =
+        writer_create(&ops_format, output, "", (struct writer_state){.stream_id = os_random_id()});
+    bool ok = writer && stream_send_empty(&writer->sink, wall_ns(), is_damaged);
+    if (writer)
+        ops_format.destroy(writer);
+    return ok || error_no_memory(error);
 }

@@ -6,9 +6,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/os.h"
-#include "event/stream.h"
 #include "format/convert.h"
 #include "format/ops/ops_index.h"
 #include "format/parts.h"
@@ -89,25 +86,6 @@ static bool write_gathered_list(const char *path, const struct part_list *parts)
     return fclose(list) == 0 && ok;
 }
 
-/* With a stream that is whole, or it would look like a file that was cut short. */
-static bool write_empty_ops(struct output *output, struct error *error)
-{
-    struct name_table names;
-    name_table_init(&names);
-    struct writer *writer =
-        writer_create(&ops_format, output, "", (struct writer_state){.stream_id = os_random_id()});
-    struct stream *stream = writer ? stream_create(&writer->sink, &names) : NULL;
-    bool ok = stream != NULL;
-    if (ok) {
-        stream_cover(stream, wall_ns());
-        stream_finish(stream);
-    }
-    stream_destroy(stream);
-    if (writer)
-        ops_format.destroy(writer);
-    return ok || error_no_memory(error);
-}
-
 static bool convert_parts(const char *path, const struct part_list *parts, struct output *output,
                           struct error *error)
 {
@@ -122,7 +100,7 @@ static bool convert_parts(const char *path, const struct part_list *parts, struc
     struct read_options options = {.skips_parts = true, .is_quiet = true};
     bool ok = count || !text_has_suffix(path, ops_format.extension)
                   ? trace_convert(inputs, count, options, path, output, error)
-                  : write_empty_ops(output, error);
+                  : trace_write_empty(output, false, error);
     free(inputs);
     return ok;
 }
@@ -186,7 +164,7 @@ static size_t keep_ready_parts(struct part_list *parts)
     return left;
 }
 
-bool trace_gather(const char *path, size_t *left, struct error *error)
+static bool gather_locked(const char *path, size_t *left, struct error *error)
 {
     bool is_gzip;
     struct part_list parts;
@@ -199,12 +177,23 @@ bool trace_gather(const char *path, size_t *left, struct error *error)
     bool ok = format == &ops_format && !is_empty ? gather_blocks(path, &parts, error)
                                                  : gather_by_converting(path, &parts, error);
     part_list_free(&parts);
+    if (ok && !*left)
+        parts_remove_folder(path);
+    return ok;
+}
+
+/* FILE's own lock will not do, as gathering puts another file in its place. */
+bool trace_gather(const char *path, size_t *left, struct error *error)
+{
     char folder[PATH_MAX];
-    if (ok && !*left && parts_file_path(folder, path, "")) {
-        remove_parts_file(path, PARTS_GATHERING);
-        remove_parts_file(path, PARTS_COMMANDS);
-        remove_parts_file(path, PARTS_JOURNALS);
-        rmdir(folder);
-    }
+    struct held_file lock = {.fd = -1};
+    *left = 0;
+    if (!parts_file_path(folder, path, "") ||
+        !held_file_open(&lock, folder, O_RDONLY | O_DIRECTORY, 0))
+        return errno == ENOENT || error_set_errno(error, errno, "cannot read '%s'", folder);
+    bool is_ours = file_try_lock(lock.fd);
+    *left = !is_ours;
+    bool ok = !is_ours || !held_file_is_at(&lock, folder) || gather_locked(path, left, error);
+    held_file_close(&lock);
     return ok;
 }

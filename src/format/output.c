@@ -72,7 +72,9 @@ bool output_truncate(struct output *output)
 bool output_was_removed(const struct output *output)
 {
     struct stat status;
-    return held_file_stat(&output->file, &status) && status.st_nlink == 0;
+    if (held_file_stat(&output->file, &status))
+        return status.st_nlink == 0;
+    return !held_file_is_at(&output->file, output->path);
 }
 
 bool output_restore(struct output *output)

@@ -36,7 +36,7 @@ bool output_patch(struct output *output, uint64_t offset, const void *bytes, siz
 /* Cuts the file back to what is final. */
 bool output_truncate(struct output *output);
 
-/* Whether the file has lost its name while we held it. */
+/* Whether the file has lost its name, or we have lost both that and its descriptor. */
 bool output_was_removed(const struct output *output);
 
 /* Puts a removed file back, folders and all, from the descriptor that we still hold. */

@@ -29,7 +29,7 @@ bool parts_file_path(char path[PATH_MAX], const char *trace_path, const char *na
     return path_format(path, "%s" PARTS_SUFFIX "/%s", trace_path, name);
 }
 
-static bool parse_name(const char *name, struct part *part)
+bool part_parse_name(const char *name, struct part *part)
 {
     char *end;
     part->stream_id = strtoull(name, &end, 16);
@@ -56,7 +56,7 @@ static void mark_gathered(const char *trace_path, struct part_list *list)
     while (names && fgets(line, sizeof line, names)) {
         struct part key, *found = NULL;
         line[strcspn(line, "\n")] = '\0';
-        if (parse_name(line, &key))
+        if (part_parse_name(line, &key))
             found = bsearch(&key, list->items, list->count, sizeof key, compare_by_stream);
         if (found)
             found->is_gathered = true;
@@ -77,7 +77,7 @@ bool parts_list(const char *trace_path, struct part_list *list, struct error *er
     for (const struct dirent *entry; ok && (entry = readdir(folder));) {
         struct part part = {0};
         struct stat status;
-        if (!parse_name(entry->d_name, &part) ||
+        if (!part_parse_name(entry->d_name, &part) ||
             !parts_file_path(path, trace_path, entry->d_name) || lstat(path, &status) != 0 ||
             !S_ISREG(status.st_mode))
             continue;
@@ -100,6 +100,18 @@ bool parts_list(const char *trace_path, struct part_list *list, struct error *er
     return true;
 }
 
+void parts_remove_folder(const char *trace_path)
+{
+    static const char *const own_files[] = {PARTS_GATHERING, PARTS_COMMANDS, PARTS_JOURNALS,
+                                            PARTS_RUN};
+    char path[PATH_MAX];
+    for (size_t i = 0; i < COUNT_OF(own_files); i++)
+        if (parts_file_path(path, trace_path, own_files[i]))
+            unlink(path);
+    if (parts_file_path(path, trace_path, ""))
+        rmdir(path);
+}
+
 void part_list_free(struct part_list *list)
 {
     for (size_t i = 0; i < list->count; i++)
@@ -115,7 +127,7 @@ static int compare_by_age(const void *left, const void *right)
                                             : compare_by_stream(a, b);
 }
 
-void parts_prune(const char *trace_path, struct keep_last keep)
+void parts_prune(const char *trace_path, struct keep_last keep, int64_t now_ns)
 {
     struct part_list list;
     if (!parts_list(trace_path, &list, NULL) || !list.count)
@@ -138,7 +150,6 @@ void parts_prune(const char *trace_path, struct keep_last keep)
     }
     if (spare_count)
         qsort(spare, spare_count, sizeof *spare, compare_by_age);
-    int64_t now_ns = wall_ns();
     for (size_t i = 0; i < spare_count; i++) {
         bool is_too_old = keep.ns && now_ns - spare[i].modified_ns > keep.ns;
         if (!is_too_old && !(keep.bytes && total > keep.bytes))

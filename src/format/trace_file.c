@@ -19,9 +19,11 @@ static enum trace_use journal_use(int fd, char journal[PATH_MAX])
     ssize_t size = pread(fd, bytes, sizeof bytes, 0);
     for (size_t i = 0; size > 0 && i < COUNT_OF(formats); i++) {
         struct stat status;
-        if (formats[i]->find_journal((struct text){bytes, (size_t)size}, journal) &&
-            lstat(journal, &status) == 0 && S_ISREG(status.st_mode))
-            return file_is_locked(journal) ? TRACE_IN_USE : TRACE_AWAITS_RECOVERY;
+        if (!formats[i]->find_journal((struct text){bytes, (size_t)size}, journal))
+            continue;
+        if (lstat(journal, &status) != 0 || !S_ISREG(status.st_mode))
+            return TRACE_UNUSED;
+        return file_is_locked(journal) ? TRACE_IN_USE : TRACE_AWAITS_RECOVERY;
     }
     journal[0] = '\0';
     return TRACE_UNUSED;
@@ -77,6 +79,15 @@ static bool move_aside(const char *path, bool is_numbered, struct error *error)
            error_set_errno(error, errno, "cannot move the earlier trace '%s' aside", path);
 }
 
+/* A slip such as `-o train.py` must not move someone's work aside. */
+static bool may_be_a_trace(const char *path, int fd)
+{
+    char first;
+    return text_has_suffix(path, chrome_format.extension) || text_has_suffix(path, ".json.gz") ||
+           text_has_suffix(path, ops_format.extension) ||
+           (file_read_at(fd, 0, &first, 1) && first == '{');
+}
+
 enum attempt { CLAIMED, FAILED, TRY_AGAIN, IS_IN_USE, AWAITS_RECOVERY };
 
 /* The lock makes looking and moving one step, among processes that start together. */
@@ -104,6 +115,10 @@ static enum attempt inspect(const char *path, const struct held_file *file, bool
         return AWAITS_RECOVERY;
     if (status.st_size == 0)
         return CLAIMED;
+    if (!may_be_a_trace(path, file->fd)) {
+        error_set(error, "'%s' exists and is not a trace: give the trace another name", path);
+        return FAILED;
+    }
     return move_aside(path, is_numbered, error) ? TRY_AGAIN : FAILED;
 }
 
@@ -150,8 +165,8 @@ bool trace_claim(const struct claim *claim, struct output *output, struct error 
             if (obstacle == IS_IN_USE)
                 warn("'%s' is in use, so this process records into '%s'", claim->path, name);
             else if (obstacle == AWAITS_RECOVERY)
-                warn("'%s' awaits `opscope recover`, so this process records into '%s'",
-                     claim->path, name);
+                warn("'%s' awaits `opscope recover %s`, so this process records into '%s'",
+                     claim->path, claim->path, name);
             return true;
         }
         if (attempt != TRY_AGAIN && tries++ == 0)

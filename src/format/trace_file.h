@@ -8,7 +8,8 @@
 
 enum trace_use { TRACE_UNUSED, TRACE_IN_USE, TRACE_AWAITS_RECOVERY };
 
-/* Of one file, whatever its parts. `journal` gets the journal that it names, or "". */
+/* Of one file, whatever its parts. `journal` gets the journal that it names, or "". An unused
+ * file that names one has lost it. */
 enum trace_use file_use(const char *path, char journal[PATH_MAX]);
 
 struct claim {

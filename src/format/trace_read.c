@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "event/stream.h"
 #include "format/chrome/chrome_reader.h"
 #include "format/ops/ops_reader.h"
 #include "format/parts.h"
@@ -46,24 +47,35 @@ static bool read_file(const char *path, bool has_parts, struct ops_index *index,
     return (is_empty && has_parts) || ops_index_add(index, trace_input_path(path), error);
 }
 
-static void say_what_is_missing(const char *path, bool has_parts, const struct part_list *parts)
+struct outlook {
+    bool is_in_use;
+    bool has_journal;
+    bool has_lost_journal;
+};
+
+static void look_at(const char *path, struct outlook *outlook)
 {
     char journal[PATH_MAX];
     struct stat status;
-    enum trace_use use = stat(path, &status) == 0 && S_ISREG(status.st_mode)
-                             ? file_use(path, journal)
-                             : TRACE_UNUSED;
-    bool is_in_use = use == TRACE_IN_USE, has_journal = use == TRACE_AWAITS_RECOVERY;
-    for (size_t i = 0; i < parts->count; i++) {
-        use = file_use(parts->items[i].path, journal);
-        is_in_use |= use == TRACE_IN_USE;
-        has_journal |= use == TRACE_AWAITS_RECOVERY;
-    }
-    if (has_journal)
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return;
+    enum trace_use use = file_use(path, journal);
+    outlook->is_in_use |= use == TRACE_IN_USE;
+    outlook->has_journal |= use == TRACE_AWAITS_RECOVERY;
+    outlook->has_lost_journal |= use == TRACE_UNUSED && journal[0];
+}
+
+static void say_what_is_missing(const char *path, bool has_parts, struct outlook outlook)
+{
+    if (outlook.has_journal)
         warn("'%s' has a journal waiting, with the last events of a process that died. To add "
              "them: opscope recover %s",
              path, path);
-    else if (is_in_use)
+    else if (outlook.has_lost_journal)
+        warn("'%s' ends at a flush: it was copied while it was being recorded, or its process died "
+             "and its journal is gone",
+             path);
+    else if (outlook.is_in_use)
         warn("'%s' is still being recorded", path);
     else if (has_parts)
         warn("'%s' is still in parts. To gather them: opscope recover %s", path, path);
@@ -76,9 +88,15 @@ static bool read_with_parts(const char *path, struct read_options options, struc
     bool has_parts = !options.skips_parts && parts_exist(path);
     if (has_parts && !parts_list(path, &parts, error))
         return false;
+    struct outlook outlook = {0};
+    look_at(path, &outlook);
+    for (size_t i = 0; i < parts.count; i++)
+        look_at(parts.items[i].path, &outlook);
     if (!options.is_quiet)
-        say_what_is_missing(path, has_parts, &parts);
+        say_what_is_missing(path, has_parts, outlook);
     bool ok = read_file(path, has_parts, index, sink, error);
+    if (ok && outlook.has_journal)
+        ok = stream_send_empty(sink, 0, true) || error_no_memory(error);
     for (size_t i = 0; ok && i < parts.count; i++) {
         const struct part *part = &parts.items[i];
         /* keep_last may have deleted it since the listing. */

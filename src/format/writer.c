@@ -21,6 +21,7 @@ struct writer *writer_create(const struct format *format, struct output *output,
         writer->format = format;
         writer->output = output;
         writer->journal = journal;
+        writer->names_journal = true;
         writer->state = state;
     }
     return writer;

@@ -24,6 +24,7 @@ struct writer_state {
     int64_t origin_ns; /* no event is earlier */
     struct write_loss loss;
     uint64_t ever_lost;
+    uint64_t written; /* events, by event_worth() */
     uint8_t has_events;
 };
 
@@ -33,7 +34,8 @@ struct writer {
     struct output *output;
     const char *journal; /* where the rest is while the file is being recorded, or "" */
     struct writer_state state;
-    bool is_dirty; /* it has had events since the last commit */
+    bool names_journal; /* only while the journal may hold more for this file */
+    bool is_dirty;      /* it has had events since the last commit */
 };
 
 struct format {
@@ -52,6 +54,9 @@ struct format {
     /* May be NULL. Stores statistics that cover all that has been committed. */
     bool (*summarize)(struct writer *writer, const struct stream *stream,
                       const struct buffer *encoded);
+
+    /* Rewrites the head in place, after a change to `names_journal`. */
+    void (*update_head)(struct writer *writer);
 
     /* Ends the file, which then names no journal. */
     void (*finish)(struct writer *writer);

@@ -95,6 +95,23 @@ bool capture_summarize(struct capture *capture)
     return ok;
 }
 
+void capture_name_journal(struct capture *capture, bool is_named)
+{
+    struct writer *writer = capture->writer;
+    if (writer && writer->names_journal != is_named) {
+        writer->names_journal = is_named;
+        writer->format->update_head(writer);
+    }
+}
+
+bool capture_has_untold_loss(const struct capture *capture)
+{
+    if (capture->writer)
+        return capture->writer->state.loss.events && !capture->output.size &&
+               !capture->output.is_device;
+    return capture->owner == OWNER_RUN && capture->unwritten.events;
+}
+
 void capture_commit(struct capture *capture, bool is_flush)
 {
     struct writer *writer = capture->writer;
@@ -120,13 +137,17 @@ struct stats *capture_copy_stats(struct capture *capture)
     struct stream *stream = capture->stream;
     int64_t file_from_ns = stream->from_ns;
     stream->from_ns = MIN(capture->table_from_ns, stream->to_ns);
+    uint64_t folded_in_file = stream->folded_names;
+    stream->folded_names += capture->folded_before_file - capture->folded_before_table;
     stats_sink(stats)->end(stats_sink(stats), stream);
     stream->from_ns = file_from_ns;
+    stream->folded_names = folded_in_file;
     return stats;
 }
 
 void capture_reset_stats(struct capture *capture)
 {
     tally_restart(&capture->tally, TALLY_TABLE);
+    capture->folded_before_table = capture->folded_before_file + capture->stream->folded_names;
     capture->table_from_ns = capture->plan.is_running ? capture->stream->to_ns : INT64_MAX;
 }

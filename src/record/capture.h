@@ -17,6 +17,8 @@ struct capture {
     struct stream *stream;
     struct tally tally;
     int64_t table_from_ns;
+    uint64_t folded_before_table;
+    uint64_t folded_before_file;
 
     struct writer *writer; /* NULL while there is no file */
     struct output output;
@@ -46,6 +48,13 @@ bool capture_wants_file(const struct capture *capture);
 
 /* Writes what is waiting. `is_flush` is for a dump, a stop or the end. */
 void capture_commit(struct capture *capture, bool is_flush);
+
+/* A file names the journal while that may hold more for it, which tells readers that they may not
+ * have everything, keeps new recordings off it, and lets recovery cut it back. */
+void capture_name_journal(struct capture *capture, bool is_named);
+
+/* Events were lost, and the file does not exist or is too full even to say so. */
+bool capture_has_untold_loss(const struct capture *capture);
 
 /* Stores the statistics of the file so far in it, if its format can hold them. */
 bool capture_summarize(struct capture *capture);

@@ -1,6 +1,9 @@
 #include "record/capture_file.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
 
 #include "base/hash.h"
 #include "base/os.h"
@@ -56,6 +59,28 @@ static bool claim_named_file(struct capture *capture, const struct capture_plan 
     return trace_claim(&claim, &file->output, error);
 }
 
+/* A process may first record long after its run has ended, when FILE is another run's. With no
+ * marker but a living launcher, it is only that someone has removed the folder. */
+static bool is_run_over(const struct capture_plan *plan)
+{
+    char path[PATH_MAX], id[sizeof plan->run_id] = "", found[sizeof id];
+    text_copy(id, sizeof id, (struct text){plan->run_id, strnlen(plan->run_id, sizeof id)});
+    if (parts_file_path(path, plan->path, PARTS_RUN) && file_read_line(path, found, sizeof found))
+        return strcmp(found, id) != 0;
+    pid_t launcher = (pid_t)strtol(id, NULL, 10);
+    return launcher > 0 && kill(launcher, 0) != 0 && errno == ESRCH;
+}
+
+static bool claim_beside_run(struct capture *capture, const struct capture_plan *plan,
+                             struct claimed_file *file, struct error *error)
+{
+    char path[PATH_MAX];
+    if (!path_format(path, text_has_suffix(plan->path, ".ops") ? "%s" : "%s.ops", plan->path))
+        return error_set_errno(error, errno, "cannot create '%s'", plan->path);
+    struct claim claim = {path, .goes_beside = true, .pid = capture->stream->process.pid};
+    return trace_claim(&claim, &file->output, error);
+}
+
 bool capture_claim(struct capture *capture, const struct capture_plan *plan,
                    struct claimed_file *file, struct error *error)
 {
@@ -63,6 +88,8 @@ bool capture_claim(struct capture *capture, const struct capture_plan *plan,
     file->placeholder.file.fd = -1;
     file->format = &ops_format;
     file->stream_id = os_random_id();
+    if (capture->owner == OWNER_RUN && is_run_over(plan))
+        return claim_beside_run(capture, plan, file, error);
     if (capture->owner == OWNER_RUN) {
         memcpy(file->whole_path, plan->path, PATH_MAX);
     } else if (!claim_named_file(capture, plan, file, error)) {
@@ -114,24 +141,46 @@ void capture_attach(struct capture *capture)
     capture->writer->format->attach(capture->writer, capture->stream);
 }
 
-void capture_tend_file(struct capture *capture)
+/* Earlier segments may have gone too, or not, so there the number is unknown. */
+static void count_lost_file(struct capture *capture, const struct writer_state *state)
 {
-    struct output *output = &capture->output;
-    if (!capture->writer || !output_was_removed(output))
-        return;
-    /* Until it is back, events still go to the nameless file, and the next pass tries again. */
-    if (output_restore(output) && !capture->has_warned)
-        warn("'%s' was removed while it was being recorded, and has been put back", output->path);
-    capture->has_warned |= !output->failed;
-    capture_notice_write_failure(capture);
+    capture->stream->damaged |= state->segment > 0;
+    capture->unwritten.events += state->loss.events + (state->segment ? 0 : state->written);
 }
 
-static void gather_own_parts(struct capture *capture)
+void capture_restore_file(struct capture *capture)
+{
+    struct output *output = &capture->output;
+    struct stat status;
+    if (held_file_stat(&output->file, &status)) {
+        /* Until it is back, events still go to the nameless file, and the next pass tries again. */
+        if (output_restore(output) && !capture->has_warned)
+            warn("'%s' was removed while it was being recorded, and has been put back",
+                 output->path);
+        capture->has_warned |= !output->failed;
+        capture_notice_write_failure(capture);
+        return;
+    }
+    if (!capture->has_warned)
+        warn("'%s' was removed while it was being recorded: its events are counted as dropped, in "
+             "a new one",
+             output->path);
+    capture->has_warned = true;
+    count_lost_file(capture, &capture->writer->state);
+    capture->writer->format->destroy(capture->writer);
+    capture->writer = NULL;
+    output_close(&capture->placeholder);
+    path_make_parents(capture->whole_path[0] ? capture->whole_path : output->path);
+}
+
+void capture_gather_parts(struct capture *capture)
 {
     struct error error;
     size_t left;
-    if (!trace_gather(capture->whole_path, &left, &error))
+    if (capture->owner == OWNER_PROGRAM && capture->whole_path[0] &&
+        !trace_gather(capture->whole_path, &left, &error))
         capture_fail(capture, &error);
+    output_close(&capture->placeholder);
 }
 
 void capture_close_file(struct capture *capture, bool is_finished)
@@ -147,20 +196,21 @@ void capture_close_file(struct capture *capture, bool is_finished)
         capture->writer = NULL;
         output_close(&capture->output);
         capture_notice_write_failure(capture);
-        if (capture->owner == OWNER_PROGRAM && capture->whole_path[0])
-            gather_own_parts(capture);
-        output_close(&capture->placeholder);
+        capture->folded_before_file += capture->stream->folded_names;
+        capture->stream->folded_names = 0;
         capture->stream->from_ns = capture->stream->to_ns;
         capture->tally.is_wanted[TALLY_FILE] = false;
     }
     if (writer || is_finished)
-        set_own_path(capture, capture->plan.path, !is_finished);
+        set_own_path(capture, capture->plan.path, !is_finished || capture->plan.is_discrete);
 }
 
 void capture_get_position(const struct capture *capture, struct capture_position *position)
 {
     memset(position, 0, sizeof *position);
     position->numbers_earlier = capture->numbers_earlier;
+    position->unwritten_events = capture->unwritten.events;
+    position->folded_before_file = capture->folded_before_file;
     if (!capture->writer)
         return;
     position->has_file = true;
@@ -173,23 +223,51 @@ void capture_get_position(const struct capture *capture, struct capture_position
     memcpy(position->whole_path, capture->whole_path, PATH_MAX);
 }
 
+enum found { FOUND_OURS, FOUND_WHOLE, FOUND_NOTHING };
+
+/* Goes by the journal that the file names, which holds when it is copied or its volume is mounted
+ * again, and which a later file with the same inode cannot share. */
+static enum found inspect(const struct capture *capture, const struct capture_position *position,
+                          const struct held_file *file)
+{
+    struct stat status;
+    char journal[PATH_MAX];
+    if (!held_file_stat(file, &status))
+        return FOUND_NOTHING;
+    bool is_same = file->device == position->device && file->inode == position->inode;
+    if (!S_ISREG(status.st_mode) || (!position->size && !status.st_size))
+        return is_same ? FOUND_OURS : FOUND_NOTHING;
+    if ((uint64_t)status.st_size < position->size)
+        return FOUND_NOTHING;
+    file_use(position->path, journal);
+    if (strcmp(path_base_name(journal), path_base_name(capture->journal_path)) == 0)
+        return FOUND_OURS;
+    return is_same && !journal[0] ? FOUND_WHOLE : FOUND_NOTHING;
+}
+
 bool capture_resume(struct capture *capture, const struct capture_position *position,
                     struct error *error)
 {
-    struct held_file file = {-1, position->device, position->inode};
-    struct stat status;
+    struct held_file file = {.fd = -1};
     capture->numbers_earlier = position->numbers_earlier;
+    capture->unwritten.events = position->unwritten_events;
+    capture->folded_before_file = position->folded_before_file;
     if (!position->has_file)
         return true;
-    if (!held_file_revive(&file, position->path) && errno != ENOENT && errno != ESTALE)
+    if (!held_file_open(&file, position->path, O_RDWR, 0) && errno != ENOENT && errno != ENOTDIR)
         return error_set_errno(error, errno, "cannot open '%s'", position->path);
-    if (!held_file_stat(&file, &status) ||
-        (S_ISREG(status.st_mode) && (uint64_t)status.st_size < position->size)) {
+    enum found found = inspect(capture, position, &file);
+    if (found != FOUND_OURS) {
         held_file_close(&file);
-        capture->stream->damaged = true;
-        capture->plan.goes_beside = path_exists(position->path); /* it is someone else's now */
+        capture->numbers_earlier = found == FOUND_WHOLE;
+        capture->plan.goes_beside |= found == FOUND_NOTHING && path_exists(position->path);
+        if (found == FOUND_NOTHING && capture->plan.is_running) {
+            capture->stream->damaged |= position->size > 0;
+            capture->unwritten.events += position->writer.loss.events;
+        }
         return true;
     }
+    file_try_lock(file.fd);
     output_init(&capture->output, file, position->path);
     capture->output.size = position->size;
     memcpy(capture->whole_path, position->whole_path, PATH_MAX);

@@ -69,13 +69,15 @@ bool capture_next_segment(struct capture *capture, bool is_last, struct output *
 void capture_retire(struct capture *capture, struct output *previous)
 {
     struct writer *writer = capture->writer;
+    bool names_journal = writer->names_journal;
     writer->output = previous;
     writer->state.segment--;
     writer->format->finish(writer);
     writer->state.segment++;
     writer->output = &capture->output;
+    writer->names_journal = names_journal;
     output_close(previous);
-    parts_prune(capture->whole_path, capture->plan.keep_last);
+    parts_prune(capture->whole_path, capture->plan.keep_last, capture->stream->to_ns);
 }
 
 void capture_reload_segments(struct capture *capture, const struct writer_state *state)

@@ -32,6 +32,10 @@ static struct chunk *take_fresh(struct journal *journal, enum chunk_size size)
 {
     struct chunk_pool *pool = &journal->header->pools[size];
     uint32_t index = atomic_load(&pool->claimed);
+    /* Each holder needs one more to move on to. Beyond that, waiting for the drain will do. */
+    if (size == CHUNK_LARGE && index >= 2 * (uint32_t)journal->header->large_chunk_holders + 2 &&
+        index < journal->chunk_capacity[size] && !journal_may_grow(journal))
+        return NULL;
     do {
         if (index >= journal->chunk_capacity[size])
             return NULL;

@@ -68,22 +68,32 @@ static bool start_file(struct drain *drain, struct capture *capture, struct clai
 
 static void prepare_capture(struct drain *drain, struct capture *capture, bool needs_file)
 {
-    bool wants_file = capture_wants_file(capture);
-    if (capture->plan.is_running && drain->snapshot.is_live)
-        stream_cover(capture->stream, drain->snapshot.clock.latest.ns);
-    if (!wants_file && !(capture->writer && output_was_removed(&capture->output)))
+    if (capture->plan.is_running)
+        stream_cover(capture->stream, MAX(drain->snapshot.clock.latest.ns,
+                                          tick_clock_clamp(drain->journal->header->alive_ns)));
+    bool is_removed = capture->writer && output_was_removed(&capture->output);
+    if (capture->writer ? capture->writer->names_journal && !is_removed
+                        : !capture_wants_file(capture))
         return;
+    bool has_events = needs_file || replay_has_events(&drain->replay, capture->owner);
     /* A file that is removed once it is complete was meant to go. */
-    if (!needs_file && !replay_has_events(&drain->replay, capture->owner) &&
-        (wants_file || !capture->plan.is_running))
+    if (is_removed && (has_events || capture->plan.is_running))
+        capture_restore_file(capture);
+    if (!has_events)
         return;
     struct claimed_file file;
     struct error error;
-    if (!wants_file)
-        capture_tend_file(capture);
+    if (capture->writer)
+        capture_name_journal(capture, true);
     else if (!capture_claim(capture, &capture->plan, &file, &error) ||
              !start_file(drain, capture, &file, &error))
         capture_fail(capture, &error);
+}
+
+/* Call after a checkpoint. A stopped capture with no span open can have nothing more to come. */
+static void release_if_idle(struct capture *capture)
+{
+    capture_name_journal(capture, capture->plan.is_running || capture->stream->open_count);
 }
 
 static void rotate_if_due(struct drain *drain, struct capture *capture, bool is_last)
@@ -107,27 +117,40 @@ void drain_pass(struct drain *drain, unsigned flushed_owners)
     snapshot_take(&drain->snapshot);
     for (int owner = 0; owner < OWNERS; owner++) {
         struct capture *capture = &drain->captures[owner];
-        /* A dead process whose file has gone may still have spans to show as unfinished. */
-        prepare_capture(drain, capture,
-                        !drain->snapshot.is_live && capture->stream->open_count &&
-                            !capture->numbers_earlier);
+        /* A dead process with no file may still have unfinished spans or a loss to show. */
+        bool has_news =
+            capture->unwritten.events || (capture->stream->open_count && !capture->numbers_earlier);
+        prepare_capture(drain, capture, !drain->snapshot.is_live && has_news);
     }
     replay_run(&drain->replay);
-    for (int owner = 0; owner < OWNERS; owner++)
-        capture_commit(&drain->captures[owner], flushed_owners >> owner & 1);
+    for (int owner = 0; owner < OWNERS; owner++) {
+        struct capture *capture = &drain->captures[owner];
+        capture->stream->folded_names =
+            drain->journal->header->folded_names - capture->folded_before_file;
+        capture_commit(capture, flushed_owners >> owner & 1);
+    }
 
     if (is_failed_recovery(drain))
         return;
     checkpoint_save(drain);
     snapshot_recycle(&drain->snapshot);
-    for (int owner = 0; owner < OWNERS; owner++)
+    for (int owner = 0; owner < OWNERS; owner++) {
         rotate_if_due(drain, &drain->captures[owner], false);
+        release_if_idle(&drain->captures[owner]);
+    }
 }
 
 static void close_file(struct drain *drain, struct capture *capture, bool is_finished)
 {
     rotate_if_due(drain, capture, true);
+    bool had_file = capture->writer, numbers_earlier = capture->numbers_earlier;
     capture_close_file(capture, is_finished);
+    if (!had_file)
+        return;
+    capture->numbers_earlier = true; /* to a recovery from here, the file is whole */
+    checkpoint_save(drain);
+    capture->numbers_earlier = numbers_earlier;
+    capture_gather_parts(capture);
 }
 
 /* The file of a stopped capture may have been moved or removed by now, and rightly. */
@@ -189,6 +212,7 @@ bool drain_replan(struct drain *drain, enum owner owner, const struct capture_pl
         capture_reset_stats(capture);
     capture_commit(capture, false);
     checkpoint_save(drain);
+    release_if_idle(capture);
     return ok && !(flags & REPLAN_FLUSH && capture_take_failure(capture, error));
 }
 
@@ -240,12 +264,19 @@ int64_t drain_period_ns(const struct drain *drain)
     return period_ns == INT64_MAX ? NS_PER_S : MAX(period_ns, NS_PER_MS);
 }
 
-void drain_finish(struct drain *drain)
+bool drain_finish(struct drain *drain)
 {
+    bool is_told = true;
     drain_pass(drain, OWNER_BITS);
     for (int owner = 0; owner < OWNERS && !is_failed_recovery(drain); owner++) {
-        close_file(drain, &drain->captures[owner], true);
-        drain->captures[owner].plan.is_armed = false;
+        struct capture *capture = &drain->captures[owner];
+        if (capture_has_untold_loss(capture)) {
+            is_told = false;
+            continue;
+        }
+        close_file(drain, capture, true);
+        capture->plan.is_armed = false;
         checkpoint_save(drain);
     }
+    return is_told;
 }

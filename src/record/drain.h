@@ -48,5 +48,6 @@ void drain_set_process_name(struct drain *drain, const char *name);
 /* How long until the next pass is due. */
 int64_t drain_period_ns(const struct drain *drain);
 
-/* The last pass. Closes every file. */
-void drain_finish(struct drain *drain);
+/* The last pass. Closes every file. False if the journal must stay, as the only record of a loss.
+ */
+bool drain_finish(struct drain *drain);

@@ -4,9 +4,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "base/buffer.h"
 #include "base/quantity.h"
+#include "base/text.h"
 
 /* In UTC, by arithmetic: the C library's calendar takes a lock that a fork may have left held. */
 static void put_time(struct buffer *out)
@@ -52,17 +54,21 @@ bool pattern_expand(char path[PATH_MAX], const char *pattern, const struct patte
 
 bool pattern_absolute(char absolute[PATH_MAX], const char *pattern)
 {
-    char folder[PATH_MAX] = "", escaped[2 * PATH_MAX];
-    if (pattern[0] != '/' && !path_absolute(folder, ""))
+    char folder[PATH_MAX] = "";
+    if (pattern[0] != '/' && !getcwd(folder, sizeof folder - 1))
         return false;
+    if (strlen(folder) > 1)
+        strcat(folder, "/"); // NOLINT(clang-analyzer-security.insecureAPI.strcpy): room was left
+    pattern += strncmp(pattern, "./", 2) == 0 ? 2 : 0;
     size_t length = 0;
-    for (const char *at = folder; *at; at++) {
-        escaped[length++] = *at;
+    for (const char *at = folder; *at && length + 2 < PATH_MAX; at++) {
+        absolute[length++] = *at;
         if (*at == '%')
-            escaped[length++] = '%';
+            absolute[length++] = '%';
     }
-    return path_format(absolute, "%.*s%s", (int)length, escaped,
-                       pattern + (strncmp(pattern, "./", 2) == 0 ? 2 : 0));
+    errno = ENAMETOOLONG;
+    return text_copy(absolute + length, PATH_MAX - length, text_of(pattern)) &&
+           length + 2 < PATH_MAX;
 }
 
 bool pattern_has_pid(const char *pattern)

@@ -30,6 +30,7 @@ enum {
     /* Data loaders need /dev/shm too, and a container has only 64 MB of it. */
     SHARE_OF_FREE_SPACE = 8,
     LEAST_ALLOWANCE_BYTES = 2 * JOURNAL_MIN_BUFFER,
+    PLENTY_BYTES = 256 * MIB,
     LOCK_TRIES = 5,
 };
 
@@ -49,10 +50,12 @@ static void plan_size(struct journal *journal, uint64_t buffer_size)
         journal_chunk_offset(journal, CHUNK_LARGE, journal->chunk_capacity[CHUNK_LARGE]);
 }
 
-static bool map(struct journal *journal, int fd)
+/* A recorder starts with no access and opens up what it reserves, or a host that calls mlockall()
+ * would fill all of it. */
+static bool map(struct journal *journal, int fd, int access)
 {
     int flags = fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED;
-    void *start = mmap(NULL, journal->size, PROT_READ | PROT_WRITE, flags, fd, 0);
+    void *start = mmap(NULL, journal->size, access, flags, fd, 0);
     if (start == MAP_FAILED)
         return false;
     journal->header = start;
@@ -63,9 +66,16 @@ static bool map(struct journal *journal, int fd)
     return true;
 }
 
+static bool allow_access(struct journal *journal, size_t offset, size_t size)
+{
+    return mprotect(journal_at(journal, offset), size, PROT_READ | PROT_WRITE) == 0;
+}
+
 static bool populate(struct journal *journal, size_t offset, size_t size)
 {
     struct stat status;
+    if (!allow_access(journal, offset, size))
+        return false;
     if (madvise(journal_at(journal, offset), size, MADV_POPULATE_WRITE) == 0)
         return true;
     if (errno != EINVAL)
@@ -84,7 +94,7 @@ static bool make_private(struct journal *journal, size_t offset, size_t size)
 bool journal_reserve(struct journal *journal, size_t offset, size_t size)
 {
     if (!journal->path[0])
-        return true;
+        return allow_access(journal, offset, size);
     if (atomic_fetch_add(&journal->reserved_bytes, size) + size <= journal->allowance_bytes &&
         populate(journal, offset, size))
         return true;
@@ -92,6 +102,15 @@ bool journal_reserve(struct journal *journal, size_t offset, size_t size)
         warn_plain("the journal's folder has no more room for it, so it grows in private memory, "
                    "which a kill would lose. Set journal_dir to a folder with more room");
     return make_private(journal, offset, size);
+}
+
+bool journal_may_grow(const struct journal *journal)
+{
+    struct statfs space;
+    if (!journal->path[0] || statfs(journal->path, &space) != 0 || !space.f_blocks)
+        return true;
+    uint64_t total = space.f_blocks * (uint64_t)space.f_bsize;
+    return space.f_bavail * (uint64_t)space.f_bsize >= MIN(total / 4 * 3, PLENTY_BYTES);
 }
 
 bool journal_extend(struct journal *journal, size_t region_at, size_t *reserved, size_t size)
@@ -135,8 +154,8 @@ static bool create_in(struct journal *journal, const char *folder, uint64_t buff
         return false;
     /* No one takes the lock of an empty journal, so this cannot lose a race. */
     if (flock(journal->file.fd, LOCK_EX | LOCK_NB) == 0 &&
-        ftruncate(journal->file.fd, (off_t)journal->size) == 0 && map(journal, journal->file.fd) &&
-        populate(journal, 0, sizeof *journal->header))
+        ftruncate(journal->file.fd, (off_t)journal->size) == 0 &&
+        map(journal, journal->file.fd, PROT_NONE) && populate(journal, 0, sizeof *journal->header))
         return true;
     int cause = errno == EFAULT ? ENOSPC : errno;
     unlink(journal->path);
@@ -182,7 +201,7 @@ static bool create_somewhere(struct journal *journal, const struct journal_optio
          refused, describe_cause(cause));
     journal->path[0] = '\0';
     plan_size(journal, options->buffer_size);
-    return map(journal, -1);
+    return map(journal, -1, PROT_NONE) && allow_access(journal, 0, JOURNAL_HEADER_BYTES);
 }
 
 bool journal_create(struct journal *journal, const struct journal_options *options)
@@ -266,7 +285,7 @@ static bool open_own_file(struct journal *journal, const char *path, struct stat
         size % LARGE_CHUNK_BYTES)
         return error_set(error, "'%s' is not a journal", path);
     journal->size = size;
-    return map(journal, journal->file.fd) ||
+    return map(journal, journal->file.fd, PROT_READ | PROT_WRITE) ||
            error_set_errno(error, errno, "cannot map the journal '%s'", path);
 }
 
@@ -300,12 +319,6 @@ void journal_remove(struct journal *journal)
     journal->header->is_closed = true;
     if (journal->path[0] && held_file_is_at(&journal->file, journal->path))
         unlink(journal->path);
-}
-
-void journal_disown(struct journal *journal)
-{
-    make_private(journal, 0, journal->size);
-    held_file_close(&journal->file);
 }
 
 static bool peek(const char *path, size_t offset, void *bytes, size_t size)

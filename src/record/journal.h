@@ -46,8 +46,8 @@ enum journal_access journal_open(struct journal *journal, const char *path, stru
 void journal_close(struct journal *journal);
 void journal_remove(struct journal *journal);
 
-/* After fork: the child keeps the addresses, with nothing of its parent's behind them. */
-void journal_disown(struct journal *journal);
+/* False once the file system is short of room, which a job's many journals may have made it. */
+bool journal_may_grow(const struct journal *journal);
 
 /* Puts memory behind a range before it is touched, since touching a hole on a full file system is
  * SIGBUS. If there is no room, the range becomes private memory. `offset` is on a page boundary.

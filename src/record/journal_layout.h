@@ -148,6 +148,7 @@ struct capture_plan {
     uint32_t rank;
     int64_t period_ns;
     struct keep_last keep_last;
+    char run_id[40];     /* starts with the launcher's pid */
     char path[PATH_MAX]; /* absolute. A pattern for the program; FILE itself for `run` */
 };
 
@@ -176,6 +177,7 @@ struct journal_header {
     _Atomic uint32_t checkpoint; /* 0 for none, or which of the two, from 1 */
     uint32_t checkpoint_sizes[2];
     _Atomic uint32_t names_size;
+    _Atomic int64_t alive_ns; /* once a second, so that the length of a fatal hang is known */
     _Atomic uint64_t folded_names;
 
     _Alignas(64) _Atomic uint64_t dropped[OWNERS];

@@ -19,6 +19,10 @@ enum journal_access recovery_open(struct recovery *recovery, const char *path, s
 /* The trace that a capture was writing, or was about to. False if there is none. */
 bool recovery_trace_path(const struct recovery *recovery, enum owner owner, char path[PATH_MAX]);
 
+/* `file` names this journal, and is `trace_path` or one of its parts. If the trace has been moved
+ * or renamed since the death, recovery follows it, and whatever else was in its folder. */
+void recovery_follow(struct recovery *recovery, const char *trace_path, const char *file);
+
 /* Writes the last events and removes the journal. After a failure it can be run again. */
 bool recovery_run(struct recovery *recovery, struct error *error);
 

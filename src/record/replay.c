@@ -367,7 +367,6 @@ void replay_run(struct replay *replay)
     for (int owner = 0; owner < OWNERS; owner++) {
         stream_flush(replay->streams[owner]);
         replay->streams[owner]->damaged |= snapshot->is_damaged;
-        replay->streams[owner]->folded_names = snapshot->journal->header->folded_names;
     }
 }
 

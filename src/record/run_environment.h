@@ -4,6 +4,9 @@
 /* The absolute path of FILE. */
 #define RUN_VARIABLE "OPSCOPE_RUN"
 
+/* Tells this run from another into the same FILE. It starts with the launcher's pid. */
+#define RUN_ID_VARIABLE "OPSCOPE_RUN_ID"
+
 /* Commands for run's capture, a line each, as `opscope ctl` would send them. */
 #define RUN_COMMANDS_VARIABLE "OPSCOPE_RUN_COMMANDS"
 

@@ -274,6 +274,17 @@ bool settings_check(const struct settings *settings, struct error *error)
     return true;
 }
 
+bool settings_check_for_run(const struct settings *settings, bool is_filename_given,
+                            const char *trace_path, struct error *error)
+{
+    if (is_filename_given)
+        return error_set(error, "the file of `opscope run` cannot be changed while it runs");
+    if (keep_last_is_set(settings->keep_last) && !text_has_suffix(trace_path, ".ops"))
+        return error_set(error, "keep_last needs a trace whose name ends in .ops, not '%s'",
+                         path_base_name(trace_path));
+    return true;
+}
+
 void settings_set_defaults(struct settings *settings)
 {
     *settings = (struct settings){0};

@@ -63,6 +63,10 @@ bool settings_get(const struct settings *settings, const char *key, struct buffe
 /* The rules between keys, which hold once a whole change has been made. */
 bool settings_check(const struct settings *settings, struct error *error);
 
+/* The further rules for the capture of `opscope run -o trace_path`. */
+bool settings_check_for_run(const struct settings *settings, bool is_filename_given,
+                            const char *trace_path, struct error *error);
+
 void settings_copy_mxnet_keys(struct settings *to, const struct settings *from);
 void settings_copy_process_keys(struct settings *to, const struct settings *from);
 

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
@@ -218,6 +219,29 @@ static void exit_while_recording(void)
     work(200000);
 }
 
+static void locks_its_memory(void)
+{
+    work(1);
+    long before_kib = peak_kib();
+    require(mlockall(MCL_CURRENT | MCL_FUTURE) == 0, "cannot lock memory");
+    work(1000);
+    printf("%ld ", peak_kib() - before_kib);
+}
+
+static void exit_at_once(int number)
+{
+    exit(number == SIGALRM ? 0 : 1); // NOLINT(bugprone-signal-handler,cert-sig30-c): many hosts do
+}
+
+static void exits_from_a_handler(void)
+{
+    work(10);
+    signal(SIGALRM, exit_at_once);
+    ualarm(20000, 0);
+    for (;;)
+        opscope_dump(false);
+}
+
 static void flat_out(void)
 {
     work(2000000);
@@ -248,6 +272,8 @@ int main(int argc, char **argv)
         {"late_destructors", late_destructors},
         {"main_thread_exits", main_thread_exits},
         {"exit_while_recording", exit_while_recording},
+        {"locks_its_memory", locks_its_memory},
+        {"exits_from_a_handler", exits_from_a_handler},
         {"flat_out", flat_out},
     };
     work_name = opscope_intern("test", "work");

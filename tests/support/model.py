@@ -177,7 +177,7 @@ class Model:
         self.wait_for_bursts()
         is_over = self.finished and not self.running and self.settings["continuous_dump"]
         if filename != self.filename or is_over:
-            if self.finished:
+            if is_over:
                 self.left_unfinished.discard(self.filename)
             elif self.file or self.between_dumps:
                 self.left_unfinished.add(self.filename)

@@ -63,7 +63,7 @@ static struct chrome_writer *chrome_of(struct writer *writer)
 
 /* The journal's name is percent-encoded, so that it is found without a JSON parser. Blanking it
  * keeps the length, so the head can be rewritten in place. */
-static void put_head(const struct writer *writer, bool names_journal, struct buffer *out)
+static void put_head(const struct writer *writer, struct buffer *out)
 {
     buffer_printf(out,
                   "{\"displayTimeUnit\":\"ms\",\"baseTimeNanoseconds\":%" PRId64
@@ -78,7 +78,7 @@ static void put_head(const struct writer *writer, bool names_journal, struct buf
         }
         buffer_put_char(out, '"');
     }
-    if (!names_journal && !out->failed)
+    if (!writer->names_journal && !out->failed)
         memset(out->data + start, ' ', out->size - start);
     buffer_put_text(out, "},\"traceEvents\":[");
 }
@@ -155,7 +155,7 @@ static bool write_head(struct chrome_writer *chrome)
     if (chrome->base.output->size)
         return true;
     struct buffer head = {0};
-    put_head(&chrome->base, true, &head);
+    put_head(&chrome->base, &head);
     size_t tail_at = head.size;
     put_closing(&head, (struct totals){.is_damaged = true});
     buffer_repeat(&head, ' ', TAIL_RESERVE_BYTES);
@@ -180,6 +180,7 @@ static void spill(struct chrome_writer *chrome, size_t tail_at, struct totals to
     put_closing(text, totals);
     bool has_head = write_head(chrome);
     if (has_head && append(chrome, is_last ? text->size : tail_at)) {
+        state->written += chrome->text_worth + state->loss.events;
         state->loss.events = 0;
     } else {
         writer_count_loss(state, chrome->text_worth, MAX(chrome->written_until_ns, totals.from_ns),
@@ -396,15 +397,21 @@ static void end_stream(struct sink *sink, const struct stream *stream)
     chrome->has_announced = false; /* after exec, the next stream has the same pid */
 }
 
+static void update_head(struct writer *writer)
+{
+    struct buffer head = {0};
+    put_head(writer, &head);
+    if (writer->journal[0] && !head.failed)
+        output_patch(writer->output, 0, head.data, head.size);
+    buffer_free(&head);
+}
+
 static void finish(struct writer *writer)
 {
     struct chrome_writer *chrome = chrome_of(writer);
     spill(chrome, end_events(chrome), chrome->ended, true);
-    if (!writer->journal[0])
-        return;
-    put_head(writer, false, &chrome->text);
-    if (!chrome->text.failed)
-        output_patch(writer->output, 0, chrome->text.data, chrome->text.size);
+    writer->names_journal = false;
+    update_head(writer);
 }
 
 static struct writer *create(void)
@@ -434,6 +441,7 @@ const struct format chrome_format = {
     .create = create,
     .attach = attach,
     .commit = commit,
+    .update_head = update_head,
     .finish = finish,
     .destroy = destroy,
     .find_journal = find_journal,

@@ -33,7 +33,7 @@ static void put_file_header(struct buffer *out)
 }
 
 /* The head has one size for the life of the file, and is rewritten in place. */
-static void put_head(const struct writer *writer, bool names_journal, struct buffer *out)
+static void put_head(const struct writer *writer, struct buffer *out)
 {
     const struct writer_state *state = &writer->state;
     struct ops_loss loss = {state->loss.events, state->loss.from_ns, state->loss.to_ns};
@@ -41,9 +41,9 @@ static void put_head(const struct writer *writer, bool names_journal, struct buf
     buffer_append(&body, &loss, sizeof loss);
     ops_put_record(&payload, OPS_LOSS, &body);
     buffer_put_string(&body, writer->journal);
-    if (!names_journal && !body.failed)
+    if (!writer->names_journal && !body.failed)
         memset(body.data, 0, body.size);
-    ops_put_record(&payload, names_journal ? OPS_JOURNAL : OPS_PADDING, &body);
+    ops_put_record(&payload, writer->names_journal ? OPS_JOURNAL : OPS_PADDING, &body);
 
     put_file_header(out);
     struct ops_block_header header = {
@@ -82,11 +82,11 @@ static bool append_block_bytes(struct ops_writer *ops)
     return error_no_memory(&output->error);
 }
 
-static bool write_head(struct ops_writer *ops, bool names_journal)
+static bool write_head(struct ops_writer *ops)
 {
     struct output *output = ops->base.output;
     buffer_clear(&ops->block);
-    put_head(&ops->base, names_journal, &ops->block);
+    put_head(&ops->base, &ops->block);
     if (!output->size)
         return append_block_bytes(ops);
     return !ops->block.failed && output_patch(output, 0, ops->block.data, ops->block.size);
@@ -130,7 +130,7 @@ static bool write_block(struct ops_writer *ops, const struct stream *stream, boo
         buffer_put_varint(&ops->payload, OPS_SUMMARY);
         buffer_put_sized(&ops->payload, summary->data, summary->size);
     }
-    bool ok = ops->base.output->size || write_head(ops, true);
+    bool ok = ops->base.output->size || write_head(ops);
     struct ops_block_header header = {.type = summary ? OPS_BLOCK_SUMMARY : OPS_BLOCK_EVENTS,
                                       .stream_id = state->stream_id,
                                       .sequence = state->next_number};
@@ -140,13 +140,14 @@ static bool write_block(struct ops_writer *ops, const struct stream *stream, boo
 
     if (ok) {
         state->next_number++;
+        state->written += worth + reported;
         state->loss.events -= reported;
         ops->ends_whole = is_whole;
     } else {
         writer_count_loss(state, worth, MAX(ops->block_from_ns, stream->from_ns), stream->to_ns);
     }
     if (ok ? reported > 0 : ops->base.output->size > 0)
-        write_head(ops, true);
+        write_head(ops);
     ops->block_from_ns = stream->to_ns;
     ops_encoder_restart(&ops->encoder, stream);
     return ok;
@@ -167,7 +168,7 @@ static void attach(struct writer *writer, const struct stream *stream)
 {
     struct ops_writer *ops = ops_of(writer);
     ops->is_recording = true;
-    write_head(ops, true);
+    write_head(ops);
     if (writer->state.next_number)
         ops->block_from_ns = stream->to_ns;
     ops_encoder_restart(&ops->encoder, stream);
@@ -201,10 +202,16 @@ static void end_stream(struct sink *sink, const struct stream *stream)
     ops_encoder_restart(&ops->encoder, NULL);
 }
 
+static void update_head(struct writer *writer)
+{
+    write_head(ops_of(writer));
+}
+
 static void finish(struct writer *writer)
 {
+    writer->names_journal = false;
     if (writer->journal[0] || !writer->output->size)
-        write_head(ops_of(writer), false);
+        update_head(writer);
 }
 
 static struct writer *create(void)
@@ -233,6 +240,7 @@ const struct format ops_format = {
     .attach = attach,
     .commit = commit,
     .summarize = summarize,
+    .update_head = update_head,
     .finish = finish,
     .destroy = destroy,
     .find_journal = find_journal,

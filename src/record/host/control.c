@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/codec.h"
+#include "base/os.h"
 #include "record/file_pattern.h"
 #include "record/host/ancestry.h"
 #include "record/host/lock.h"
@@ -25,6 +26,7 @@ static struct control controls[OWNERS];
 static _Atomic opscope_state states[OWNERS];
 static struct settings from_environment;
 static struct lock lock;
+static _Atomic int32_t holder; /* a tid */
 static int cancel_state;
 static bool is_under_run;
 static char parents_path[PATH_MAX]; /* a name that this process inherited, and must not take */
@@ -39,6 +41,7 @@ bool control_lock(struct error *error)
         return error_set(error, "a process that was forked without fork() cannot record");
     if (!lock_acquire(&lock))
         return error_set(error, "another thread's call to the profiler has not returned");
+    holder = os_thread_id();
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     return true;
 }
@@ -51,6 +54,7 @@ bool control_try_lock(void)
 void control_unlock(void)
 {
     int state = cancel_state;
+    holder = 0;
     lock_release(&lock);
     pthread_setcancelstate(state, NULL);
 }
@@ -73,6 +77,9 @@ static bool call_drain(struct command *command)
 
 bool control_call(struct command *command)
 {
+    /* A signal handler that calls exit() may have interrupted this thread's own call. */
+    if (holder == os_thread_id())
+        return call_drain(command);
     if (!control_lock(&command->error))
         return false;
     bool ok = call_drain(command);
@@ -119,7 +126,9 @@ static void update_plan(enum owner owner, struct control *control)
     control->plan.is_discrete = owner == OWNER_PROGRAM && !control->settings.continuous_dump;
     control->plan.goes_beside = strcmp(control->plan.path, parents_path) == 0;
     control->plan.period_ns = control->settings.dump_period_ns;
-    control->plan.keep_last = control->settings.keep_last;
+    /* The parts of a run become one file of another format only if they are all there. */
+    bool may_delete = owner == OWNER_PROGRAM || text_has_suffix(control->plan.path, ".ops");
+    control->plan.keep_last = may_delete ? control->settings.keep_last : (struct keep_last){0};
 }
 
 static bool send_plan(enum owner owner, unsigned flags, struct error *error)
@@ -170,21 +179,24 @@ static bool choose_file(const struct control *before, bool is_filename_given, un
     if (!is_renamed && !(is_filename_given && is_over && before->settings.continuous_dump) &&
         keep_last_is_set(before->settings.keep_last) == keep_last_is_set(draft.settings.keep_last))
         return true;
-    *flags |= REPLAN_NEW_FILE | (before->is_finished ? REPLAN_FINISHED : 0);
+    *flags |= REPLAN_NEW_FILE | (is_over ? REPLAN_FINISHED : 0);
     draft.is_finished = false;
     draft.plan.is_armed = draft.state != OPSCOPE_STOPPED;
     *flags |= draft.plan.is_armed ? REPLAN_OPEN_NOW : 0;
     return true;
 }
 
-static bool check_run_settings(const struct control *before, bool is_filename_given,
-                               struct error *error)
+static bool change_settings(const struct control *before, size_t count, const char *const *keys,
+                            const char *const *values, bool *is_filename_given, struct error *error)
 {
-    if (is_filename_given)
-        return error_set(error, "the file of `opscope run` cannot be changed while it runs");
-    if (keep_last_is_set(draft.settings.keep_last) && !text_has_suffix(before->plan.path, ".ops"))
-        return error_set(error, "keep_last needs a trace whose name ends in .ops");
-    return true;
+    for (size_t i = 0; i < count; i++) {
+        if (!settings_set(&draft.settings, keys[i], values[i], error))
+            return false;
+        const char *key = settings_canonical_key(keys[i]);
+        *is_filename_given |= key && strcmp(key, "filename") == 0;
+    }
+    return settings_check(&draft.settings, error) &&
+           check_journal_settings(&before->settings, &draft.settings, error);
 }
 
 bool control_configure(enum owner owner, size_t count, const char *const *keys,
@@ -195,21 +207,14 @@ bool control_configure(enum owner owner, size_t count, const char *const *keys,
     draft = *before;
     if (resets)
         settings_copy_mxnet_keys(&draft.settings, &from_environment);
-    for (size_t i = 0; i < count; i++) {
-        if (!settings_set(&draft.settings, keys[i], values[i], error))
-            return false;
-        const char *key = settings_canonical_key(keys[i]);
-        is_filename_given |= key && strcmp(key, "filename") == 0;
-    }
-    if (!settings_check(&draft.settings, error) ||
-        !check_journal_settings(&before->settings, &draft.settings, error))
+    if (!change_settings(before, count, keys, values, &is_filename_given, error))
         return false;
 
     unsigned flags = 0;
     if (before->settings.aggregate_stats && !draft.settings.aggregate_stats)
         flags |= REPLAN_RESET_STATS;
     if (owner == OWNER_RUN
-            ? !check_run_settings(before, is_filename_given, error)
+            ? !settings_check_for_run(&draft.settings, is_filename_given, before->plan.path, error)
             : before->plan.is_armed && !choose_file(before, is_filename_given, &flags, error))
         return false;
     update_plan(owner, &draft);
@@ -260,6 +265,62 @@ bool control_change_state(enum owner owner, enum control_verb verb, struct error
     return commit(owner, error);
 }
 
+static bool is_same_recording(const struct control *a, const struct control *b)
+{
+    return strcmp(a->plan.path, b->plan.path) == 0 &&
+           keep_last_is_set(a->settings.keep_last) == keep_last_is_set(b->settings.keep_last);
+}
+
+struct opscope_outside {
+    struct control control;
+};
+
+opscope_outside *control_enter(size_t count, const char *const *keys, const char *const *values,
+                               struct error *error)
+{
+    const struct control *before = &controls[OWNER_PROGRAM];
+    bool is_filename_given = false, was_stopped = before->state == OPSCOPE_STOPPED;
+    opscope_outside *outside = malloc(sizeof *outside);
+    if (!outside) {
+        error_no_memory(error);
+        return NULL;
+    }
+    outside->control = draft = *before;
+    zstd_load();
+    bool ok = change_settings(before, count, keys, values, &is_filename_given, error) &&
+              (!(is_filename_given || was_stopped) ||
+               resolve_filename(&draft.settings, draft.plan.path, error));
+    unsigned flags = REPLAN_OPEN_NOW | REPLAN_RESET_STATS;
+    if (was_stopped || !is_same_recording(before, &draft))
+        flags |= REPLAN_NEW_FILE | (was_stopped && before->is_finished ? REPLAN_FINISHED : 0);
+    draft.plan.is_armed = true;
+    draft.state = OPSCOPE_RUNNING;
+    draft.is_finished = false;
+    if (ok && send_plan(OWNER_PROGRAM, flags, error) && commit(OWNER_PROGRAM, error))
+        return outside;
+    free(outside);
+    return NULL;
+}
+
+bool control_leave(const opscope_outside *outside, struct error *error)
+{
+    const struct control *wanted = &outside->control;
+    bool was_stopped = wanted->state == OPSCOPE_STOPPED, ok = true;
+    struct error later;
+    draft = controls[OWNER_PROGRAM];
+    if (was_stopped || !is_same_recording(wanted, &draft))
+        ok = stop(OWNER_PROGRAM, true, error);
+    draft = *wanted;
+    draft.plan.is_armed = !was_stopped;
+    draft.is_finished = false;
+    if (!was_stopped && !send_plan(OWNER_PROGRAM, REPLAN_OPEN_NOW, ok ? error : &later)) {
+        draft.state = OPSCOPE_STOPPED;
+        draft.plan.is_armed = ok = false;
+    }
+    update_plan(OWNER_PROGRAM, &draft);
+    return commit(OWNER_PROGRAM, ok ? error : &later) && ok;
+}
+
 bool control_dump(enum owner owner, bool is_finished, struct error *error)
 {
     draft = controls[owner];
@@ -285,8 +346,19 @@ void control_catch_up(void)
     struct error error;
     draft = controls[OWNER_RUN];
     run_commands_from_file(draft.plan.path, &draft.settings, &draft.state);
-    if (!send_plan(OWNER_RUN, 0, &error) || !commit(OWNER_RUN, &error))
+    /* A journal in private memory leaves no sign of its process, so the file must. */
+    const struct journal *journal = session_journal();
+    unsigned flags = journal && !journal->path[0] ? REPLAN_OPEN_NOW : 0;
+    if (!send_plan(OWNER_RUN, flags, &error) || !commit(OWNER_RUN, &error))
         warn("%s", error.text);
+}
+
+void control_catch_up_now(void)
+{
+    if (is_under_run && holder != os_thread_id() && control_lock(NULL)) {
+        control_catch_up();
+        control_unlock();
+    }
 }
 
 static void join_run(const char *path)
@@ -296,6 +368,8 @@ static void join_run(const char *path)
     run->plan.is_armed = true;
     run->state = OPSCOPE_RUNNING;
     text_copy(run->plan.path, sizeof run->plan.path, text_of(path));
+    const char *id = secure_getenv(RUN_ID_VARIABLE);
+    text_copy(run->plan.run_id, sizeof run->plan.run_id, text_of(id));
     run_commands_from_environment(&run->settings, &run->state);
     run_commands_from_file(path, &run->settings, &run->state);
     settings_copy_process_keys(&controls[OWNER_PROGRAM].settings, &run->settings);

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "opscope/opscope.h"
+#include "opscope/adapter.h"
 #include "record/host/drain_thread.h"
 
 enum control_verb { CONTROL_RUN, CONTROL_STOP, CONTROL_PAUSE, CONTROL_RESUME, CONTROL_CLOSE };
@@ -28,11 +28,17 @@ bool control_configure(enum owner owner, size_t count, const char *const *keys,
                        const char *const *values, bool resets, struct error *error);
 bool control_get(enum owner owner, const char *key, struct buffer *value, struct error *error);
 bool control_change_state(enum owner owner, enum control_verb verb, struct error *error);
+opscope_outside *control_enter(size_t count, const char *const *keys, const char *const *values,
+                               struct error *error);
+bool control_leave(const opscope_outside *outside, struct error *error);
 bool control_dump(enum owner owner, bool is_finished, struct error *error);
 struct stats *control_take_stats(enum owner owner, bool resets, struct error *error);
 
 /* Under `opscope run`: obeys what the job was told before this process had a journal. */
 void control_catch_up(void);
+
+/* The same, taking the lock, for a first event that must not be recorded on stale orders. */
+void control_catch_up_now(void);
 
 /* These two need no lock. */
 opscope_state control_state(enum owner owner);

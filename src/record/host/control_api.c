@@ -1,4 +1,6 @@
 /* The public calls for settings, state and statistics: each drives the program's capture. */
+#include <stdlib.h>
+
 #include "opscope/adapter.h"
 #include "record/host/control.h"
 #include "record/host/last_error.h"
@@ -83,6 +85,28 @@ int opscope_resume(void)
 int opscope_adapter_close(void)
 {
     return change_state(CONTROL_CLOSE);
+}
+
+opscope_outside *opscope_adapter_enter(size_t count, const char *const *keys,
+                                       const char *const *values)
+{
+    struct error error;
+    if (!control_lock(&error)) {
+        fail_with(&error);
+        return NULL;
+    }
+    opscope_outside *outside = control_enter(count, keys, values, &error);
+    unlock_with(outside != NULL, &error);
+    return outside;
+}
+
+int opscope_adapter_leave(opscope_outside *outside)
+{
+    struct error error;
+    int status = control_lock(&error) ? unlock_with(control_leave(outside, &error), &error)
+                                      : fail_with(&error);
+    free(outside);
+    return status;
 }
 
 opscope_state opscope_get_state(void)

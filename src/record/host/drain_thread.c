@@ -1,5 +1,6 @@
 #include "record/host/drain_thread.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <time.h>
@@ -10,7 +11,7 @@
 #include "record/host/remote.h"
 
 enum {
-    STACK_BYTES = 1 * MIB,
+    STACK_BYTES = 2 * MIB, /* not the default: a host that calls mlockall() pays for all of it */
     STALL_PATIENCE_SECONDS = 10,
     SECOND_STALL_PATIENCE_SECONDS = 1, /* once a call has timed out, more waiting is no use */
     BUSY_PATIENCE_SECONDS = 300,
@@ -58,8 +59,8 @@ static bool execute(struct command *command)
         drain_set_process_name(drain, command->name);
         return true;
     default:
-        drain_finish(drain);
-        journal_remove(drain->journal);
+        if (drain_finish(drain))
+            journal_remove(drain->journal);
         self.is_finished = true;
         return true;
     }
@@ -96,6 +97,7 @@ static void *run(void *unused)
         }
         if (now_ns - checked_ns >= NS_PER_S) {
             checked_ns = now_ns;
+            journal->header->alive_ns = now_ns + journal->header->epoch_offset_ns;
             if (os_is_last_thread())
                 return NULL;
         }
@@ -124,15 +126,11 @@ static int create_thread(pthread_t *thread, size_t stack_bytes)
 bool drain_thread_start(struct journal *journal, struct error *error)
 {
     pthread_t thread;
-    pthread_attr_t defaults;
-    size_t default_bytes = 0;
     if (!self.drain && !(self.drain = drain_create(journal, true)))
         return error_no_memory(error);
-    if (pthread_getattr_default_np(&defaults) == 0) {
-        pthread_attr_getstacksize(&defaults, &default_bytes);
-        pthread_attr_destroy(&defaults);
-    }
-    int cause = create_thread(&thread, default_bytes < STACK_BYTES ? STACK_BYTES : 0);
+    int cause = create_thread(&thread, STACK_BYTES);
+    if (cause == EINVAL) /* the host's thread-local storage does not fit */
+        cause = create_thread(&thread, 0);
     if (cause)
         return error_set_errno(error, cause, "cannot start the profiler's thread");
     if (pthread_getcpuclockid(thread, &self.cpu_clock) != 0)

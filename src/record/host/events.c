@@ -1,7 +1,6 @@
 /* Every kind of record but the begins and ends of the fast path. */
 #include "record/host/events.h"
 
-#include <errno.h>
 #include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -14,14 +13,7 @@
 
 static unsigned owners_of(opscope_name name)
 {
-    unsigned route = route_of(name);
-    if (UNLIKELY(route == ROUTE_SLOW)) { /* the tripwire */
-        int saved_errno = errno;
-        session_journal();
-        session_start_drain_if_safe();
-        errno = saved_errno;
-    }
-    return route & OWNER_BITS;
+    return route_of(name) & OWNER_BITS;
 }
 
 static void put_operand(struct record *record, struct operand operand)
@@ -44,6 +36,9 @@ static opscope_span begin(opscope_name name, unsigned owners)
 
 opscope_span producer_begin_slowly(opscope_name name)
 {
+    if (route_of(name) && session_lacks_drain() && !(name >> NAME_INDEX_BITS & CLASS_MEMORY) &&
+        !producer_self()->is_busy)
+        session_start_drain_if_safe();
     unsigned owners = owners_of(name);
     if (!owners)
         return (opscope_span){{0, 0}};

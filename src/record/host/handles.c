@@ -17,7 +17,8 @@ static _Atomic uint64_t free_list;
 
 const char *object_kind_name(enum object_kind kind)
 {
-    static const char *const names[] = {"", "domain", "task", "frame", "event", "counter"};
+    static const char *const names[] = {"",      "domain",  "task",        "frame",
+                                        "event", "counter", "timed object"};
     return names[kind];
 }
 
@@ -88,7 +89,8 @@ struct object *handle_lock(void *handle, enum object_kind kind)
     }
     if (object->tenant != (uintptr_t)handle >> 32 || state->kind == OBJECT_FREE)
         fail("the %s was destroyed, or this is not its handle", wanted);
-    else if (state->kind != kind)
+    else if (kind == OBJECT_ANY_TIMED ? state->kind < OBJECT_TASK || state->kind > OBJECT_EVENT
+                                      : state->kind != kind)
         fail("this is the handle of the %s '%.200s', not of a %s", object_kind_name(state->kind),
              state->text, wanted);
     else

@@ -14,12 +14,14 @@ enum object_kind {
     OBJECT_TASK,
     OBJECT_FRAME,
     OBJECT_EVENT,
-    OBJECT_COUNTER
+    OBJECT_COUNTER,
+    OBJECT_ANY_TIMED /* only to ask for: a task, a frame or an event */
 };
 
 /* A start that awaits its stop. It is kept even if nothing was recorded, so that stops pair. */
 struct start {
     uint64_t thread;
+    const void *coroutine; /* may be NULL */
     opscope_span span;
 };
 

@@ -11,7 +11,7 @@
 
 /* A request is a class, or this, which lets the category choose. */
 enum { CLASS_BY_CATEGORY = 0 };
-enum { FIRST_TABLE_SLOTS = 512 };
+enum { FIRST_TABLE_SLOTS = 512, ENTRIES_STEP_BYTES = 64 * KIB };
 
 struct request {
     struct text category;
@@ -40,10 +40,9 @@ static _Atomic uint64_t folded_before_journal;
 static _Atomic(struct journal *) journal;
 static size_t journal_reserved;
 
-static void *map_private(size_t size)
+static void *map_private(size_t size, int access)
 {
-    void *start = mmap(NULL, size, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *start = mmap(NULL, size, access, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (start == MAP_FAILED)
         return NULL;
     madvise(start, size, MADV_NOHUGEPAGE);
@@ -95,7 +94,8 @@ static bool make_table_room(void)
     if (old && (size_t)count * 2 < old->capacity)
         return true;
     size_t capacity = old ? old->capacity * 2 : FIRST_TABLE_SLOTS;
-    struct table *grown = map_private(sizeof *grown + capacity * sizeof *grown->slots);
+    struct table *grown =
+        map_private(sizeof *grown + capacity * sizeof *grown->slots, PROT_READ | PROT_WRITE);
     if (!grown)
         return false;
     grown->capacity = capacity;
@@ -136,10 +136,23 @@ static bool has_room(const struct request *request)
            size + 2 * sizeof(struct name_entry) <= JOURNAL_NAMES_BYTES - entries_size;
 }
 
+/* Opened up only as it is needed, or a host that calls mlockall() would fill all of it. */
+static bool make_entry_room(const struct request *request)
+{
+    static size_t usable;
+    size_t needed = entries_size + 2 * sizeof(struct name_entry) + request->category.size +
+                    request->name.size + request->device.size;
+    size_t wanted = (needed + ENTRIES_STEP_BYTES - 1) / ENTRIES_STEP_BYTES * ENTRIES_STEP_BYTES;
+    if (wanted > usable && mprotect(entries, wanted, PROT_READ | PROT_WRITE) != 0)
+        return false;
+    usable = MAX(usable, wanted);
+    return true;
+}
+
 /* 0 if there is no room. */
 static opscope_name add(const struct request *request, uint32_t hash)
 {
-    if (!entries || !has_room(request) || !make_table_room())
+    if (!entries || !has_room(request) || !make_entry_room(request) || !make_table_room())
         return 0;
     uint32_t offset = entries_size;
     struct name_entry *entry = (void *)(entries + offset);
@@ -167,7 +180,7 @@ static opscope_name add_builtin(const char *category, const char *name)
 
 void names_init(void)
 {
-    entries = map_private(JOURNAL_NAMES_BYTES);
+    entries = map_private(JOURNAL_NAMES_BYTES, PROT_NONE);
     add_builtin("", "");
     add_builtin(CATEGORY_PROFILER, NAME_FOLDED);
     add_builtin(CATEGORY_PROFILER, "journal full");
@@ -205,6 +218,10 @@ static NOINLINE opscope_name intern_new(const struct request *request, uint32_t 
         process_unlock(&guard);
     }
     errno = saved_errno;
+    /* An allocator's events cannot start the drain, so its names do. */
+    if (class_of(request) == CLASS_MEMORY && route_of(CLASS_MEMORY << NAME_INDEX_BITS))
+        session_start_drain_if_safe();
+    session_start_overdue_drain();
     name = name ? name : find(request, hash); /* another thread may have taken the last room */
     if (name)
         return name;
@@ -219,8 +236,6 @@ static opscope_name intern(const char *category, const char *name, const char *d
     struct request request = {text_of(category), text_of(name), text_of(device), class};
     uint32_t hash = hash_request(&request);
     opscope_name found = find(&request, hash);
-    if (UNLIKELY(session_drain_is_overdue()))
-        session_start_drain(NULL);
     return LIKELY(found) ? found : intern_new(&request, hash);
 }
 

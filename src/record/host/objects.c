@@ -3,9 +3,11 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "opscope/adapter.h"
 #include "record/host/handles.h"
 #include "record/host/last_error.h"
 #include "record/host/names.h"
+#include "record/host/session.h"
 #include "record/host/switches.h"
 
 static bool check_name(const char *name, const char *what)
@@ -65,16 +67,17 @@ static uint64_t calling_thread(void)
     return number ? number : (number = ++threads_seen);
 }
 
-static int start(void *handle, enum object_kind kind)
+static int start(void *handle, enum object_kind wanted, const void *coroutine)
 {
-    struct object *object = handle_lock(handle, kind);
+    struct object *object = handle_lock(handle, wanted);
     if (!object)
         return -1;
     struct object_state *state = &object->state;
+    enum object_kind kind = state->kind;
     bool has_room = ARRAY_RESERVE(state->starts, state->start_capacity, state->start_count + 1);
     if (has_room) {
         opscope_span span = opscope_begin(state->name);
-        state->starts[state->start_count++] = (struct start){calling_thread(), span};
+        state->starts[state->start_count++] = (struct start){calling_thread(), coroutine, span};
         if (kind == OBJECT_FRAME && !state->frames_started)
             state->first_start_ns = monotonic_ns();
         if (kind == OBJECT_FRAME)
@@ -84,31 +87,41 @@ static int start(void *handle, enum object_kind kind)
     return has_room ? 0 : fail("out of memory");
 }
 
-static opscope_span take_start(struct object_state *state)
+static size_t find_start(const struct object_state *state, const void *coroutine)
 {
+    for (size_t left = state->start_count; coroutine && left > 0; left--)
+        if (state->starts[left - 1].coroutine == coroutine)
+            return left - 1;
     uint64_t thread = calling_thread();
     size_t at = state->start_count - 1;
     while (at > 0 && state->starts[at].thread != thread)
         at--;
+    return at;
+}
+
+static opscope_span take_start(struct object_state *state, const void *coroutine)
+{
+    size_t at = find_start(state, coroutine);
     opscope_span span = state->starts[at].span;
     memmove(&state->starts[at], &state->starts[at + 1],
             (--state->start_count - at) * sizeof *state->starts);
     return span;
 }
 
-static int stop(void *handle, enum object_kind kind)
+static int stop(void *handle, enum object_kind wanted, const void *coroutine)
 {
-    struct object *object = handle_lock(handle, kind);
+    struct object *object = handle_lock(handle, wanted);
     if (!object)
         return -1;
     struct object_state *state = &object->state;
+    enum object_kind kind = state->kind;
     if (!state->start_count) {
         fail("the %s '%.200s' was stopped without having been started", object_kind_name(kind),
              state->text);
         object_unlock(object);
         return -1;
     }
-    opscope_span span = take_start(state);
+    opscope_span span = take_start(state, coroutine);
     if (kind == OBJECT_FRAME) {
         state->frames_stopped++;
         state->last_stop_ns = monotonic_ns();
@@ -122,6 +135,16 @@ static int stop(void *handle, enum object_kind kind)
     return 0;
 }
 
+int opscope_adapter_start_as(void *handle, const void *coroutine)
+{
+    return start(handle, OBJECT_ANY_TIMED, coroutine);
+}
+
+int opscope_adapter_stop_as(void *handle, const void *coroutine)
+{
+    return stop(handle, OBJECT_ANY_TIMED, coroutine);
+}
+
 opscope_task *opscope_task_create(opscope_domain *domain, const char *name)
 {
     return create_in(domain, OBJECT_TASK, name);
@@ -129,12 +152,12 @@ opscope_task *opscope_task_create(opscope_domain *domain, const char *name)
 
 int opscope_task_start(opscope_task *task)
 {
-    return start(task, OBJECT_TASK);
+    return start(task, OBJECT_TASK, NULL);
 }
 
 int opscope_task_stop(opscope_task *task)
 {
-    return stop(task, OBJECT_TASK);
+    return stop(task, OBJECT_TASK, NULL);
 }
 
 int opscope_task_destroy(opscope_task *task)
@@ -149,12 +172,12 @@ opscope_frame *opscope_frame_create(opscope_domain *domain, const char *name)
 
 int opscope_frame_start(opscope_frame *frame)
 {
-    return start(frame, OBJECT_FRAME);
+    return start(frame, OBJECT_FRAME, NULL);
 }
 
 int opscope_frame_stop(opscope_frame *frame)
 {
-    return stop(frame, OBJECT_FRAME);
+    return stop(frame, OBJECT_FRAME, NULL);
 }
 
 int opscope_frame_destroy(opscope_frame *frame)
@@ -184,12 +207,12 @@ opscope_event *opscope_event_create(const char *name)
 
 int opscope_event_start(opscope_event *event)
 {
-    return start(event, OBJECT_EVENT);
+    return start(event, OBJECT_EVENT, NULL);
 }
 
 int opscope_event_stop(opscope_event *event)
 {
-    return stop(event, OBJECT_EVENT);
+    return stop(event, OBJECT_EVENT, NULL);
 }
 
 int opscope_event_destroy(opscope_event *event)
@@ -233,6 +256,7 @@ static int change_counter(opscope_counter *counter, struct number operand, bool 
     else
         opscope_sample(state->name, value.integer);
     object_unlock(object);
+    session_start_overdue_drain();
     return ok ? 0 : -1;
 }
 
@@ -268,5 +292,6 @@ int opscope_mark(opscope_domain *domain, const char *name, opscope_mark_scope sc
     opscope_name interned =
         check_name(name, "marker") ? intern_in(domain, CATEGORY_MARKER_SUFFIX, name) : 0;
     opscope_instant(interned, scope);
+    session_start_overdue_drain();
     return interned ? 0 : -1;
 }

@@ -13,7 +13,7 @@
 struct producer {
     struct chunk *chunk;
     uint32_t offset;
-    uint32_t fast_limit; /* 0 if there is no chunk, or the clock is not the CPU's */
+    uint32_t fast_limit; /* 0 without a chunk, a drain or the CPU's clock */
     uint64_t end_word;   /* of its next span, but for the owners */
     uint64_t identity;   /* the fork generation above the thread's number; 0 before any chunk */
     bool is_busy;        /* in the middle of a record, which a signal handler must not touch */

@@ -51,8 +51,12 @@ static void warn_of_full_journal(void)
     static atomic_bool has_warned;
     if (!has_warned && session_has_journal() && hot_page.is_ours &&
         !atomic_exchange(&has_warned, true))
-        warn_plain("the journal is full, as events come faster than the disk takes them: they are "
-                   "dropped and counted until there is room. See buffer_size and on_full");
+        warn_plain(
+            session_lacks_drain()
+                ? "the journal is full, and events are dropped and counted: "
+                  "only a span or a new name can start the thread that writes them"
+                : "the journal is full, as events come faster than the disk takes them: they are "
+                  "dropped and counted until there is room. See buffer_size and on_full");
 }
 
 static bool holds_large(const struct producer *self, const struct journal *journal)
@@ -129,11 +133,11 @@ static void move_to(struct producer *self, struct journal *journal, struct chunk
         atomic_store_explicit(&old->state, CHUNK_SEALED, memory_order_release);
     atomic_store_explicit(&chunk->state, CHUNK_OPEN, memory_order_release);
 
+    self->fast_limit = 0;
     self->chunk = chunk;
     self->offset = sizeof *chunk;
     self->limit = journal->chunk_bytes[size] -
                   (size == CHUNK_SMALL ? SMALL_RESERVE_BYTES : LARGE_RESERVE_BYTES);
-    self->fast_limit = self->uses_cpu_counter ? self->limit : 0;
     if (!old && self->name) {
         write_name(self, next_record(self));
         next_record(self)->ticks = journal->header->anchors[0].ticks;
@@ -167,7 +171,6 @@ static bool refill(struct producer *self, size_t bytes, unsigned owners, bool is
     struct journal *journal = session_journal();
     if (!journal)
         return false;
-    session_start_drain_if_safe();
     uint32_t recycled = journal->header->recycled;
     struct chunk *chunk = take_chunk(self, journal);
     if (chunk) {
@@ -206,6 +209,8 @@ struct record *producer_reserve(struct producer *self, size_t count, unsigned ow
             return NULL;
         }
     }
+    /* Until there is a drain, every begin must have its chance to start one. */
+    self->fast_limit = self->uses_cpu_counter && !session_lacks_drain() ? self->limit : 0;
     struct record *record = next_record(self);
     record->ticks = ordered_ticks(self->uses_cpu_counter);
     return record;

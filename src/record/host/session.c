@@ -22,8 +22,6 @@ enum phase { PHASE_IDLE, PHASE_OPEN, PHASE_FAILED, PHASE_CLOSED };
 /* Not exported by every C library's headers. Unlike atexit(), it can register for no library. */
 int __cxa_atexit(void (*handler)(void *), void *argument, void *library); // NOLINT
 
-_Atomic bool session_drain_was_put_off;
-
 static _Atomic enum phase phase;
 static struct journal journal;
 static struct journal_options options;
@@ -31,6 +29,7 @@ static _Atomic int64_t full_timeout_ns;
 static sigset_t ordinary_signals;
 static pid_t own_pid;
 static struct lock starting;
+static _Atomic bool is_drain_put_off; /* there is a journal, but no safe moment has come */
 static _Atomic bool has_drain_failed;
 
 static struct process_guard fork_guard;
@@ -53,12 +52,23 @@ void session_set_options(const struct settings *settings)
 
 int64_t session_full_timeout_ns(void)
 {
-    return session_drain_was_put_off || has_drain_failed ? 0 : full_timeout_ns;
+    return is_drain_put_off || has_drain_failed ? 0 : full_timeout_ns;
 }
 
 void session_note_ordinary_signals(const sigset_t *blocked)
 {
     ordinary_signals = *blocked;
+}
+
+bool session_lacks_drain(void)
+{
+    return phase == PHASE_IDLE || is_drain_put_off;
+}
+
+void session_start_overdue_drain(void)
+{
+    if (UNLIKELY(is_drain_put_off))
+        session_start_drain_if_safe();
 }
 
 bool session_has_journal(void)
@@ -78,8 +88,7 @@ struct journal *session_journal(void)
                 names_attach(&journal);
             else
                 warn_plain("there is no memory for a journal, so nothing is recorded");
-            switches_set_tripwire(false);
-            session_drain_was_put_off = ok;
+            is_drain_put_off = ok;
             phase = ok ? PHASE_OPEN : PHASE_FAILED;
         }
         process_unlock(&guard);
@@ -97,11 +106,16 @@ bool session_start_drain(struct error *error)
     if (!lock_acquire(&starting))
         return error_set(error, "the profiler's lock is stuck");
     /* Cleared even if it fails: events must not try again and again. */
-    session_drain_was_put_off = false;
+    is_drain_put_off = false;
     int saved_errno = errno;
     struct error failure;
     bool ok = drain_thread_exists() || drain_thread_start(&journal, &failure);
     has_drain_failed = !ok;
+    struct process_guard guard;
+    if (process_lock(&guard)) {
+        switches_set_tripwire(false);
+        process_unlock(&guard);
+    }
     errno = saved_errno;
     lock_release(&starting);
     if (!ok && error)
@@ -114,12 +128,14 @@ bool session_start_drain(struct error *error)
 void session_start_drain_if_safe(void)
 {
     struct process_guard guard;
-    if (!session_drain_is_overdue() || !process_lock(&guard))
-        return;
-    bool is_safe = !may_be_in_signal_handler(&guard.signals, &ordinary_signals);
-    process_unlock(&guard);
-    if (is_safe)
-        session_start_drain(NULL);
+    int saved_errno = errno;
+    if (session_journal() && is_drain_put_off && process_lock(&guard)) {
+        bool is_safe = !may_be_in_signal_handler(&guard.signals, &ordinary_signals);
+        process_unlock(&guard);
+        if (is_safe && session_start_drain(NULL))
+            control_catch_up_now();
+    }
+    errno = saved_errno;
 }
 
 int opscope_set_process_name(const char *name)
@@ -167,9 +183,8 @@ static void after_fork_in_child(void)
     api_calls_forget();
     names_attach(NULL);
     if (journal.header)
-        journal_disown(&journal);
-    journal.header = NULL;
-    session_drain_was_put_off = false;
+        journal_close(&journal);
+    is_drain_put_off = false;
     has_drain_failed = false;
     if (phase != PHASE_CLOSED)
         phase = PHASE_IDLE;
@@ -196,7 +211,7 @@ static void end_session(void *unused)
              journal.path[0] ? "The last events wait in the journal for `opscope recover`"
                              : "The last events are lost");
     phase = PHASE_CLOSED;
-    session_drain_was_put_off = false;
+    is_drain_put_off = false;
 }
 
 void opscope_adapter_exit(void)

@@ -25,16 +25,14 @@ bool session_has_journal(void);
 /* Makes the journal and the drain thread, if they are not there. Not for a signal handler. */
 bool session_start_drain(struct error *error);
 
-/* For an event, which may be in a signal handler: starts the drain unless that looks likely. */
+/* Starting a thread allocates, which would deadlock inside a signal handler or the host's
+ * allocator. So samples, instants and memory events never do it. Other spans' begins do, and so do
+ * calls that may allocate anyway, unless they look to be in a handler. */
+bool session_lacks_drain(void);
 void session_start_drain_if_safe(void);
 
-/* There is a journal, but starting its drain had to be put off. */
-extern __attribute__((visibility("hidden"))) _Atomic bool session_drain_was_put_off;
-
-static inline bool session_drain_is_overdue(void)
-{
-    return atomic_load_explicit(&session_drain_was_put_off, memory_order_relaxed);
-}
+/* The same, but only if there has been an event. */
+void session_start_overdue_drain(void);
 
 /* Signals that are blocked outside any handler. Needs process_lock(). */
 void session_note_ordinary_signals(const sigset_t *blocked);
