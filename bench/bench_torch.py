@@ -4,6 +4,8 @@ Prints rows of label, figure, target and ok or MISS. A row with no target has "-
 """
 
 import contextlib
+import ctypes
+import gc
 import operator
 import os
 import statistics
@@ -54,6 +56,8 @@ def operators_in(block: opscope.profile) -> int:
 
 
 def resident_bytes() -> int:
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # or the host's own free memory would hide ours
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
 
 

@@ -3,16 +3,18 @@
 usage: run.py BUILD_FOLDER
 """
 
+import functools
 import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 HERE = Path(__file__).resolve().parent
 MILLION = 1_000_000
+PROCESSES = 7
 
 
 class Row(NamedTuple):
@@ -47,19 +49,24 @@ def measure(build: Path, mode: str, name: str, *numbers: int) -> dict[str, float
     return result
 
 
-def against_floor(label: str, result: dict[str, float], limit: float) -> Row:
-    ratio = result["span_ns"] / result["floor_ns"]
-    figure = f"{ratio:.2f}x ({result['span_ns']:.1f} ns; floor {result['floor_ns']:.1f})"
+def against_floor(label: str, limit: float, run: Callable[[], dict[str, float]]) -> Row:
+    """The median of several processes, with their range: a busy neighbour slows one for seconds."""
+    results = sorted((run() for _ in range(PROCESSES)), key=lambda r: r["span_ns"] / r["floor_ns"])
+    ratios = [result["span_ns"] / result["floor_ns"] for result in results]
+    ratio, span_ns = ratios[PROCESSES // 2], results[PROCESSES // 2]["span_ns"]
+    figure = f"{ratio:.2f}x ({ratios[0]:.2f}-{ratios[-1]:.2f}), {span_ns:.1f} ns"
     return judged(label, figure, ratio, limit, "x floor")
 
 
 def native_rows(build: Path) -> Iterator[Row]:
-    yield against_floor("span, 1 thread", measure(build, "burst", "b.ops", 1), 1.15)
-    yield against_floor("span, 2 threads", measure(build, "burst", "b.ops", 2), 1.15)
-    yield against_floor("span, not recording", measure(build, "off", "b.ops"), 0.06)
-    for name, spans, limit in [("b.ops", 90 * MILLION, 2.6), ("b.json", 9 * MILLION, 4.5)]:
-        result = measure(build, "sustained", name, spans)
-        yield against_floor(f"whole process CPU a span, {name[1:]}", result, limit)
+    for label, limit, mode, name, number in [
+        ("span, 1 thread", 1.15, "burst", "b.ops", 1),
+        ("span, 2 threads", 1.15, "burst", "b.ops", 2),
+        ("span, not recording", 0.06, "off", "b.ops", 1),
+        ("whole process CPU a span, .ops", 2.6, "sustained", "b.ops", 45 * MILLION),
+        ("whole process CPU a span, .json", 4.5, "sustained", "b.json", 4_500_000),
+    ]:
+        yield against_floor(label, limit, functools.partial(measure, build, mode, name, number))
     for millions, threads in [(5, 1), (500, 1), (500, 64)]:
         mib = measure(build, "memory", "b.ops", millions * MILLION, threads)["added_kib"] / 1024
         label = f"memory added, {millions} million spans, {threads} thread{'s' * (threads > 1)}"

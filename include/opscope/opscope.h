@@ -119,8 +119,8 @@ OPSCOPE_API opscope_name opscope_intern_api(const char *category, const char *na
 
 /* ---- Recording ----
  * No lock and no allocation, except that a process's first span may start the background thread.
- * They wait only when the journal is full, for full_timeout at most. They keep errno, and are safe
- * in a signal handler. An allocator should record in the category "Device Storage". */
+ * They wait only when the journal is full, and full_timeout bounds that. They keep errno, and are
+ * safe in a signal handler. An allocator should record in the category "Device Storage". */
 
 /* Whether events of this name are being recorded, by either capture. */
 OPSCOPE_API bool opscope_enabled(opscope_name name);

@@ -63,7 +63,7 @@ static const struct setting table[] = {
      .meaning = "how many cycles; 0 for no end", .most = UINT32_MAX},
     {"journal_dir", "", OPTIONAL_PATH, PROCESS, FIELD(journal_dir),
      .meaning = "where the journal lives, if not in /dev/shm"},
-    {"buffer_size", "16MiB", SIZE, PROCESS, FIELD(buffer_size),
+    {"buffer_size", "12MiB", SIZE, PROCESS, FIELD(buffer_size),
      .meaning = "the most that events take before they are written", .least = JOURNAL_MIN_BUFFER,
      .most = JOURNAL_MAX_BUFFER},
     {"on_full", "wait", CHOICE, PROCESS, FIELD(on_full),

@@ -70,7 +70,8 @@ int main(int argc, char **argv)
     fflush(stdout);
     for (int i = 0; i < THREADS; i++) {
         pthread_t thread;
-        pthread_create(&thread, NULL, work, &handovers[i]);
+        if (pthread_create(&thread, NULL, work, &handovers[i]) != 0)
+            return 2;
     }
     for (long dumps = strtol(argv[2], NULL, 10); dumps > 0; dumps--) {
         usleep(2000);

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/os.h"
 #include "record/chunk_pool.h"
+#include "record/host/producer.h"
 #include "record/host/remote.h"
 
 enum {
@@ -83,6 +84,7 @@ static void *run(void *unused)
     struct remote remote = {.drain = self.drain};
     (void)unused;
     self.tid = os_thread_id();
+    producer_learn_offset();
     pthread_setname_np(pthread_self(), "opscope");
     int64_t passed_ns = monotonic_ns(), checked_ns = passed_ns;
     for (;;) {

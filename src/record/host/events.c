@@ -37,7 +37,7 @@ static opscope_span begin(opscope_name name, unsigned owners)
 opscope_span producer_begin_slowly(opscope_name name)
 {
     if (route_of(name) && session_lacks_drain() && !(name >> NAME_INDEX_BITS & CLASS_MEMORY) &&
-        !producer_self()->is_busy)
+        !producer_is_busy(producer_self()))
         session_start_drain_if_safe();
     unsigned owners = owners_of(name);
     if (!owners)

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "record/host/switches.h"
 
-static _Thread_local struct producer own;
+static _Thread_local struct producer own = {.offset = sizeof(struct chunk)};
 
 /* Hiding where the pointer came from stops the compiler from looking it up again at each use. */
 static ALWAYS_INLINE struct producer *find_self(void)
@@ -20,19 +20,39 @@ struct producer *producer_self(void)
     return find_self();
 }
 
-/* The flag goes up before the offset is read, so a signal handler either finishes its record
- * before we look, or sees the flag and keeps out. */
-static ALWAYS_INLINE bool append(struct producer *self, uint64_t word)
+static ALWAYS_INLINE char *thread_pointer(void)
 {
-    if (UNLIKELY(self->is_busy))
-        return false;
-    self->is_busy = true;
+#if defined(__x86_64__)
+    char *pointer;
+    __asm__("mov %%fs:0, %0" : "=r"(pointer));
+    return pointer;
+#else
+    return __builtin_thread_pointer();
+#endif
+}
+
+/* Insisting on static TLS could make dlopen() fail. But the loader nearly always grants it, and
+ * then the state is at one offset from every thread's pointer, and needs no call to find. Only
+ * static TLS lies within the thread's own stack mapping, between this frame and just past that
+ * pointer. */
+void producer_learn_offset(void)
+{
+    enum { ABOVE_POINTER_BYTES = 1024 }; /* less than the control block or the loader's reserve */
+    uintptr_t self = (uintptr_t)find_self(), pointer = (uintptr_t)thread_pointer();
+    if (self > (uintptr_t)__builtin_frame_address(0) && self < pointer + ABOVE_POINTER_BYTES)
+        hot_page.producer_offset = (intptr_t)(self - pointer);
+}
+
+/* The thread is marked busy before the offset is read, so a signal handler either finishes its
+ * record before we look, or sees the mark and keeps out. If it moved to another chunk just before
+ * the mark, `limit` is stale, but limits only grow. */
+static ALWAYS_INLINE bool append(struct producer *self, uint64_t word, uint32_t limit)
+{
+    self->fast_limit = PRODUCER_BUSY;
     atomic_signal_fence(memory_order_seq_cst);
     uint32_t offset = self->offset;
-    if (UNLIKELY(offset >= self->fast_limit)) {
-        self->is_busy = false;
+    if (UNLIKELY(offset >= limit))
         return false;
-    }
     struct chunk *chunk = self->chunk;
     struct record *record = (struct record *)(void *)((char *)chunk + offset);
     self->offset = offset += sizeof *record;
@@ -43,34 +63,72 @@ static ALWAYS_INLINE bool append(struct producer *self, uint64_t word)
     return true;
 }
 
-static ALWAYS_INLINE void leave(struct producer *self)
+static ALWAYS_INLINE void leave(struct producer *self, uint32_t limit)
 {
     atomic_signal_fence(memory_order_seq_cst);
-    self->is_busy = false;
+    self->fast_limit = limit;
+}
+
+static ALWAYS_INLINE opscope_span begin(struct producer *self, opscope_name name)
+{
+    uint64_t owners = route_of(name);
+    if (UNLIKELY(owners - 1 >= OWNER_BITS))
+        return producer_begin_slowly(name);
+    uint32_t limit = self->fast_limit;
+    /* The shift drops the name's class, and leaves the kind at RECORD_BEGIN. */
+    if (UNLIKELY(!append(self, (name << RECORD_PAYLOAD_SHIFT) + owners, limit))) {
+        leave(self, limit);
+        return producer_begin_slowly(name);
+    }
+    opscope_span span = {{self->end_word + owners, self->identity}};
+    self->end_word += 1 << RECORD_PAYLOAD_SHIFT;
+    leave(self, limit);
+    return span;
+}
+
+static ALWAYS_INLINE void end(struct producer *self, opscope_span span)
+{
+    if (LIKELY(span.opaque[1] == self->identity)) {
+        uint32_t limit = self->fast_limit;
+        bool is_done = append(self, span.opaque[0], limit);
+        leave(self, limit);
+        if (LIKELY(is_done))
+            return;
+    }
+    producer_end_slowly(span);
+}
+
+static NOINLINE opscope_span begin_without_offset(opscope_name name)
+{
+    return begin(find_self(), name);
+}
+
+static NOINLINE void end_without_offset(opscope_span span)
+{
+    if (atomic_load_explicit(&hot_page.is_ours, memory_order_relaxed))
+        end(find_self(), span);
+}
+
+static ALWAYS_INLINE intptr_t known_offset(void)
+{
+    return atomic_load_explicit(&hot_page.producer_offset, memory_order_relaxed);
 }
 
 opscope_span opscope_private_begin(opscope_name name)
 {
-    struct producer *self = find_self();
-    unsigned owners = route_of(name);
-    /* The shift drops the name's class, and leaves the kind at RECORD_BEGIN. */
-    if (UNLIKELY(owners - 1 >= OWNER_BITS || !append(self, name << RECORD_PAYLOAD_SHIFT | owners)))
-        return producer_begin_slowly(name);
-    opscope_span span = {{self->end_word | owners, self->identity}};
-    self->end_word += 1 << RECORD_PAYLOAD_SHIFT;
-    leave(self);
-    return span;
+    intptr_t offset = known_offset();
+    if (UNLIKELY(!offset))
+        return begin_without_offset(name);
+    return begin((struct producer *)(void *)(thread_pointer() + offset), name);
 }
 
 void opscope_private_end(opscope_span span)
 {
-    struct producer *self = find_self();
-    if (LIKELY(span.opaque[1] == self->identity &&
-               atomic_load_explicit(&hot_page.is_ours, memory_order_relaxed) &&
-               append(self, span.opaque[0])))
-        leave(self);
+    intptr_t offset = known_offset();
+    if (UNLIKELY(!offset))
+        end_without_offset(span);
     else
-        producer_end_slowly(span);
+        end((struct producer *)(void *)(thread_pointer() + offset), span);
 }
 
 /* The header's inline functions, for callers that cannot use those. */

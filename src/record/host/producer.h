@@ -8,15 +8,17 @@
 #include "opscope/opscope.h"
 #include "record/journal.h"
 
+/* In the middle of a record, which a signal handler must not touch. No offset is below it. */
+enum { PRODUCER_BUSY = 1 };
+
 /* It lives in thread-local storage and holds nothing that the drain needs, so a thread may end at
  * any moment without telling anyone. */
 struct producer {
     struct chunk *chunk;
     uint32_t offset;
-    uint32_t fast_limit; /* 0 without a chunk, a drain or the CPU's clock */
+    uint32_t fast_limit; /* 0 without a chunk, a drain or the CPU's clock; or PRODUCER_BUSY */
     uint64_t end_word;   /* of its next span, but for the owners */
     uint64_t identity;   /* the fork generation above the thread's number; 0 before any chunk */
-    bool is_busy;        /* in the middle of a record, which a signal handler must not touch */
     bool uses_cpu_counter;
     uint32_t limit; /* beyond it, the chunk is kept for ends */
     const char *name;
@@ -26,6 +28,14 @@ struct producer {
 #define SPAN_IS_COUNTED ((uint64_t)1 << 63)
 
 struct producer *producer_self(void);
+
+static inline bool producer_is_busy(const struct producer *self)
+{
+    return self->fast_limit == PRODUCER_BUSY;
+}
+
+/* Call on a thread that pthread_create() has made. */
+void producer_learn_offset(void);
 
 /* Room for `count` records, with the first one stamped. NULL if the event was dropped, which has
  * been counted, or if there is no journal. */

@@ -14,6 +14,9 @@
 /* When the journal is full no span begins, so this is room for the ends of those that are open. */
 enum { SMALL_RESERVE_BYTES = 32 * sizeof(struct record), LARGE_RESERVE_BYTES = 2 * KIB };
 
+/* A thread may lose the race for freed chunks many times over, which is no stall. */
+enum { TIMEOUTS_IN_A_CROWD = 30 };
+
 /* The drain's count of recyclings when a wait last timed out, plus one. Until that count moves,
  * nobody waits again. */
 static _Atomic uint64_t stalled_at;
@@ -86,10 +89,14 @@ static struct chunk *wait_for_chunk(const struct producer *self, struct journal 
     if (stalled_at == (uint64_t)recycled + 1)
         return NULL;
     chunk_pool_demand_draining(journal);
-    for (int64_t left_ns = session_full_timeout_ns(); left_ns > 0;) {
-        left_ns -= futex_wait_slice(&header->recycled, recycled, left_ns);
+    int64_t timeout_ns = session_full_timeout_ns(), stalled_ns = 0, total_ns = 0;
+    while (stalled_ns < timeout_ns && total_ns / TIMEOUTS_IN_A_CROWD < timeout_ns) {
+        int64_t waited_ns = futex_wait_slice(&header->recycled, recycled, timeout_ns - stalled_ns);
+        uint32_t now_recycled = header->recycled;
+        stalled_ns = now_recycled == recycled ? stalled_ns + waited_ns : 0;
+        total_ns += waited_ns;
+        recycled = now_recycled;
         *has_waited = true;
-        recycled = header->recycled;
         struct chunk *chunk = take_chunk(self, journal);
         if (chunk)
             return chunk;
@@ -133,7 +140,6 @@ static void move_to(struct producer *self, struct journal *journal, struct chunk
         atomic_store_explicit(&old->state, CHUNK_SEALED, memory_order_release);
     atomic_store_explicit(&chunk->state, CHUNK_OPEN, memory_order_release);
 
-    self->fast_limit = 0;
     self->chunk = chunk;
     self->offset = sizeof *chunk;
     self->limit = journal->chunk_bytes[size] -
@@ -189,13 +195,21 @@ static bool refill(struct producer *self, size_t bytes, unsigned owners, bool is
     return chunk != NULL;
 }
 
+/* Until there is a drain, every begin must take the slow path, for its chance to start one. */
+static void leave(struct producer *self)
+{
+    uint32_t limit = self->uses_cpu_counter && !session_lacks_drain() ? self->limit : 0;
+    atomic_signal_fence(memory_order_seq_cst);
+    self->fast_limit = limit;
+}
+
 struct record *producer_reserve(struct producer *self, size_t count, unsigned owners, bool is_end)
 {
-    if (self->is_busy) {
+    if (producer_is_busy(self)) {
         count_drop(owners);
         return NULL;
     }
-    self->is_busy = true;
+    self->fast_limit = PRODUCER_BUSY;
     atomic_signal_fence(memory_order_seq_cst);
     size_t bytes = count * sizeof(struct record);
     if (self->offset + bytes > self->limit) {
@@ -205,12 +219,10 @@ struct record *producer_reserve(struct producer *self, size_t count, unsigned ow
         if (!has_room) {
             count_drop(owners);
             warn_of_full_journal();
-            self->is_busy = false;
+            leave(self);
             return NULL;
         }
     }
-    /* Until there is a drain, every begin must have its chance to start one. */
-    self->fast_limit = self->uses_cpu_counter && !session_lacks_drain() ? self->limit : 0;
     struct record *record = next_record(self);
     record->ticks = ordered_ticks(self->uses_cpu_counter);
     return record;
@@ -219,8 +231,7 @@ struct record *producer_reserve(struct producer *self, size_t count, unsigned ow
 void producer_commit(struct producer *self, size_t count)
 {
     publish(self, count);
-    atomic_signal_fence(memory_order_seq_cst);
-    self->is_busy = false;
+    leave(self);
 }
 
 bool producer_knows(opscope_span span)
@@ -254,6 +265,6 @@ void producer_set_name(const char *name)
 void producer_forget_journal(void)
 {
     struct producer *self = producer_self();
-    *self = (struct producer){.name = self->name};
+    *self = (struct producer){.offset = sizeof(struct chunk), .name = self->name};
     stalled_at = 0;
 }

@@ -28,6 +28,7 @@ enum { ROUTE_SLOW = 1 << 7 };
 struct hot_page {
     _Alignas(4096) _Atomic uint8_t routes[256]; /* by a name's class */
     _Atomic bool is_ours;
+    _Atomic intptr_t producer_offset; /* see producer_learn_offset(); 0 if there is none */
 };
 
 extern __attribute__((visibility("hidden"))) struct hot_page hot_page;
