@@ -442,8 +442,10 @@ def test_spans_that_end_in_any_order(agreed, seed):
     assert sum(counts(result).values()) == begun - len(is_detached) > 1000
 
 
-def test_losses_gaps_and_abandoned_spans(agreed):
-    result = agreed(build.every_rare_record())
+def test_losses_gaps_and_abandoned_spans(read):
+    result, warnings = read(build.every_rare_record())
+    assert result == Trace(build.every_rare_record()).stats()
+    assert ["its journal is gone" in line for line in warnings.splitlines()] == [True]
     assert (counts(result), result["dropped"], result["unfinished"]) == ({"b": 1}, 12, [])
     assert result["complete"]
 

@@ -244,7 +244,8 @@ def test_no_discrete_dump_is_ever_replaced(python, tmp_path):
 def test_each_block_counts_its_own_folded_names_and_sets_its_journal_quietly(python):
     result = python("""
         for round in "ab":
-            with opscope.profile(max_names=1, buffer_size="1MiB") as block:
+            with opscope.profile(max_names=1, journal_dir=".") as block:
+                assert any(name.endswith("journal") for name in os.listdir())
                 for name in ["kept", round + "1", round + "2"]:
                     record(name)
             assert block.stats()["folded_names"] == 2

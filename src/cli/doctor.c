@@ -52,9 +52,9 @@ static void check_journal(void)
     char folder[PATH_MAX];
     settings_set_defaults(&settings);
     settings_read_environment(&settings);
-    memcpy(options.folder, settings.journal_dir, sizeof options.folder);
+    memcpy(options.choices.folder, settings.journal_dir, sizeof options.choices.folder);
     text_copy(options.runtime_folder, PATH_MAX, text_of(getenv("XDG_RUNTIME_DIR")));
-    options.buffer_size = settings.buffer_size;
+    options.choices.buffer_size = settings.buffer_size;
     fflush(stdout);
     if (!journal_create(&journal, &options) || !journal.path[0]) {
         finding(false, "journal",

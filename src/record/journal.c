@@ -177,14 +177,14 @@ static const char *describe_cause(int cause)
 
 static bool create_somewhere(struct journal *journal, const struct journal_options *options)
 {
-    const char *folders[] = {options->folder, SHARED_MEMORY_FOLDER, options->runtime_folder,
+    const char *folders[] = {options->choices.folder, SHARED_MEMORY_FOLDER, options->runtime_folder,
                              TEMPORARY_FOLDER};
     const char *refused = NULL, *chosen = NULL;
     int cause = 0;
     for (size_t i = 0; !chosen && i < COUNT_OF(folders); i++) {
         if (!folders[i][0])
             continue;
-        if (create_in(journal, folders[i], options->buffer_size)) {
+        if (create_in(journal, folders[i], options->choices.buffer_size)) {
             chosen = folders[i];
         } else if (!refused) {
             refused = folders[i];
@@ -200,7 +200,7 @@ static bool create_somewhere(struct journal *journal, const struct journal_optio
          "so a kill would lose the last events. Set journal_dir to a folder with room",
          refused, describe_cause(cause));
     journal->path[0] = '\0';
-    plan_size(journal, options->buffer_size);
+    plan_size(journal, options->choices.buffer_size);
     return map(journal, -1, PROT_NONE) && allow_access(journal, 0, JOURNAL_HEADER_BYTES);
 }
 
@@ -208,7 +208,7 @@ bool journal_create(struct journal *journal, const struct journal_options *optio
 {
     memset(journal, 0, sizeof *journal);
     journal->file.fd = -1;
-    bool uses_cpu_counter = !options->avoids_cpu_counter && cpu_counter_is_trusted();
+    bool uses_cpu_counter = !options->choices.avoids_cpu_counter && cpu_counter_is_trusted();
     int64_t epoch_offset_ns = wall_ns() - monotonic_ns();
     struct anchor first = anchor_take(uses_cpu_counter, epoch_offset_ns);
     if (!create_somewhere(journal, options))

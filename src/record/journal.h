@@ -25,11 +25,16 @@ struct journal {
     _Atomic uint64_t reserved_bytes;
 };
 
-struct journal_options {
-    char folder[PATH_MAX];         /* the user's choice, or "" */
-    char runtime_folder[PATH_MAX]; /* $XDG_RUNTIME_DIR, or "" */
+/* What the settings decide. */
+struct journal_choices {
+    char folder[PATH_MAX]; /* or "" */
     uint64_t buffer_size;
     bool avoids_cpu_counter;
+};
+
+struct journal_options {
+    struct journal_choices choices;
+    char runtime_folder[PATH_MAX]; /* $XDG_RUNTIME_DIR, or "" */
     char process_name[256];
     struct capture_plan plans[OWNERS];
 };

@@ -134,6 +134,11 @@ static void update_plan(enum owner owner, struct control *control)
 static bool send_plan(enum owner owner, unsigned flags, struct error *error)
 {
     static struct command command;
+    struct process_guard guard;
+    if (!session_has_journal() && process_lock(&guard)) { /* it is about to be made */
+        session_set_options(&draft.settings);
+        process_unlock(&guard);
+    }
     update_plan(owner, &draft);
     command = (struct command){COMMAND_REPLAN, owner, flags, .plan = draft.plan};
     return send(&command, error);
@@ -157,7 +162,8 @@ static bool check_journal_settings(const struct settings *before, const struct s
     static bool has_warned;
     if (session_has_journal() && !has_warned &&
         (is_new_folder || before->buffer_size != after->buffer_size ||
-         before->clock != after->clock)) {
+         before->clock != after->clock) &&
+        !session_journal_follows(after)) {
         has_warned = true;
         warn("this process has its journal already: journal_dir, buffer_size and clock now apply "
              "only to its forked children");

@@ -25,6 +25,7 @@ int __cxa_atexit(void (*handler)(void *), void *argument, void *library); // NOL
 static _Atomic enum phase phase;
 static struct journal journal;
 static struct journal_options options;
+static struct journal_choices made_with;
 static _Atomic int64_t full_timeout_ns;
 static sigset_t ordinary_signals;
 static pid_t own_pid;
@@ -40,12 +41,26 @@ void session_set_plan(enum owner owner, const struct capture_plan *plan)
     options.plans[owner] = *plan;
 }
 
+static void copy_choices(struct journal_choices *choices, const struct settings *settings)
+{
+    if (!settings->journal_dir[0] || !path_absolute(choices->folder, settings->journal_dir))
+        choices->folder[0] = '\0';
+    choices->buffer_size = settings->buffer_size;
+    choices->avoids_cpu_counter = settings->clock == CLOCK_CHOICE_MONOTONIC;
+}
+
+bool session_journal_follows(const struct settings *settings)
+{
+    struct journal_choices choices;
+    copy_choices(&choices, settings);
+    return strcmp(choices.folder, made_with.folder) == 0 &&
+           choices.buffer_size == made_with.buffer_size &&
+           choices.avoids_cpu_counter == made_with.avoids_cpu_counter;
+}
+
 void session_set_options(const struct settings *settings)
 {
-    if (!settings->journal_dir[0] || !path_absolute(options.folder, settings->journal_dir))
-        options.folder[0] = '\0';
-    options.buffer_size = settings->buffer_size;
-    options.avoids_cpu_counter = settings->clock == CLOCK_CHOICE_MONOTONIC;
+    copy_choices(&options.choices, settings);
     full_timeout_ns = settings->on_full == ON_FULL_DROP ? 0 : settings->full_timeout_ns;
     names_set_limit(settings->max_names);
 }
@@ -83,6 +98,7 @@ struct journal *session_journal(void)
         return NULL;
     if (phase == PHASE_IDLE && process_lock(&guard)) {
         if (phase == PHASE_IDLE) {
+            made_with = options.choices;
             bool ok = journal_create(&journal, &options);
             if (ok)
                 names_attach(&journal);

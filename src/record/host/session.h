@@ -22,6 +22,9 @@ struct journal *session_journal(void);
 
 bool session_has_journal(void);
 
+/* Whether the journal was made with these settings. */
+bool session_journal_follows(const struct settings *settings);
+
 /* Makes the journal and the drain thread, if they are not there. Not for a signal handler. */
 bool session_start_drain(struct error *error);
 
