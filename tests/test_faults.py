@@ -41,7 +41,8 @@ def test_a_full_disk(cli, in_namespace, actor, tmp_path, journals, name, room_re
         mkdir disk
         mount -t tmpfs -o size=128k none disk
         head -c 100000 /dev/zero > disk/ballast
-        {actor} set:filename=disk/{name} set:journal_dir={journals} set:full_timeout=60 start \\
+        {actor} set:filename=disk/{name} set:journal_dir={journals} set:full_timeout=60 \\
+            set:buffer_size=256KiB start \\
             spans:10:early dump spans:400000:job system:'$OPSCOPE ctl $PPID dump 2>&- || true' \\
             {later}
         cp disk/{name} .

@@ -41,6 +41,7 @@ enum span_flag {
      * track, so it belongs on a lane, and has no part in any other span's self time. */
     SPAN_DETACHED = 1 << 0,
     SPAN_LATEST = 1 << 1, /* no span that began after it on this track is open */
+    SPAN_OWN = 1 << 2,    /* the profiler's, so no loss to the program if it cannot be written */
 };
 
 enum instant_scope { SCOPE_GLOBAL, SCOPE_PROCESS, SCOPE_THREAD, SCOPE_TASK, SCOPE_MARKER, SCOPES };
@@ -74,11 +75,11 @@ struct event {
     };
 };
 
-/* How many events a table counts, or shows as dropped, for this one. */
+/* How many of the program's events are lost if this one is. */
 static inline uint64_t event_worth(const struct event *event)
 {
     if (event->kind == EVENT_GAP)
         return event->gap.dropped;
-    return event->kind == EVENT_SPAN || event->kind == EVENT_COUNTER ||
-           event->kind == EVENT_INSTANT;
+    return (event->kind == EVENT_SPAN && !(event->flags & SPAN_OWN)) ||
+           event->kind == EVENT_COUNTER || event->kind == EVENT_INSTANT;
 }

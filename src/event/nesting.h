@@ -64,6 +64,18 @@ static ALWAYS_INLINE bool nesting_begin(struct nesting *nesting, uint64_t key, u
     return true;
 }
 
+/* A begin and its end, with nothing between them: two events. */
+static ALWAYS_INLINE void nesting_leaf(struct nesting *nesting, uint32_t name, int64_t start_ns,
+                                       int64_t end_ns)
+{
+    struct open_span span = {.id = nesting->next_span_id++,
+                             .start_ns = start_ns,
+                             .covered_ns = nesting->covered_ns,
+                             .name = name};
+    event_set_begin(nesting->event++, span.id, name, start_ns);
+    nesting->covered_ns = event_set_nested_span(nesting->event++, &span, end_ns, span.covered_ns);
+}
+
 static ALWAYS_INLINE bool nesting_end(struct nesting *nesting, uint64_t key, int64_t time_ns)
 {
     if (UNLIKELY(nesting->top == nesting->bottom))

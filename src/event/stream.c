@@ -272,6 +272,15 @@ void stream_end_slow(struct stream *stream, struct track *track, uint64_t key, i
         close_span(stream, track, span, time_ns);
 }
 
+void stream_end_own(struct stream *stream, struct track *track, uint64_t key, int64_t time_ns)
+{
+    struct open_span *span = find_open(track, key);
+    if (!span)
+        return;
+    close_span(stream, track, span, time_ns);
+    stream->batch[stream->batch_count - 1].flags |= SPAN_OWN;
+}
+
 void stream_end_detached(struct stream *stream, struct track *track, uint64_t key, int64_t time_ns)
 {
     struct open_span *span = find_open(track, key);

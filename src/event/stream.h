@@ -114,6 +114,9 @@ static inline void stream_begin(struct stream *stream, struct track *track, uint
 static inline void stream_end(struct stream *stream, struct track *track, uint64_t key,
                               int64_t time_ns);
 
+/* The same for a span of the profiler's own. */
+void stream_end_own(struct stream *stream, struct track *track, uint64_t key, int64_t time_ns);
+
 /* Ends a span out of its track's order, as another thread does. */
 void stream_end_detached(struct stream *stream, struct track *track, uint64_t key, int64_t time_ns);
 

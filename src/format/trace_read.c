@@ -85,6 +85,8 @@ static bool read_with_parts(const char *path, struct read_options options, struc
                             struct sink *sink, struct error *error)
 {
     struct part_list parts = {0};
+    struct stat before = {0}, after = {0};
+    stat(path, &before);
     bool has_parts = !options.skips_parts && parts_exist(path);
     if (has_parts && !parts_list(path, &parts, error))
         return false;
@@ -104,6 +106,11 @@ static bool read_with_parts(const char *path, struct read_options options, struc
              !path_exists(part->path);
     }
     part_list_free(&parts);
+    stat(path, &after);
+    if (ok && has_parts && (before.st_ino != after.st_ino || before.st_size != after.st_size)) {
+        warn("'%s' is being gathered: read it again when that is done", path);
+        ok = stream_send_empty(sink, 0, true) || error_no_memory(error);
+    }
     return ok;
 }
 

@@ -56,6 +56,7 @@ enum record_kind {
     RECORD_SAMPLE,      /* payload: name. Then an operand with the value and its type */
     RECORD_INSTANT,     /* payload: name, and above it the scope */
     RECORD_THREAD_NAME, /* payload: size. Then the bytes */
+    RECORD_WAIT_END,    /* an end, of the wait for room in the journal */
 };
 
 /* `word` is the payload, above 6 bits of kind, above the owners' bits. */

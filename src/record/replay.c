@@ -43,7 +43,8 @@ static size_t record_length(const struct record *record, const struct record *en
     size_t left = (size_t)(end - record), length = 0;
     uint64_t payload = record->word >> RECORD_PAYLOAD_SHIFT;
     unsigned kind = record_kind_of(record->word);
-    if (kind == RECORD_BEGIN || kind == RECORD_END || kind == RECORD_INSTANT) {
+    if (kind == RECORD_BEGIN || kind == RECORD_END || kind == RECORD_INSTANT ||
+        kind == RECORD_WAIT_END) {
         length = 1;
     } else if (kind == RECORD_FOREIGN_END || kind == RECORD_SAMPLE) {
         length = 2;
@@ -124,6 +125,8 @@ static void replay_for_owner(struct replay *replay, struct journal_thread *threa
         stream_begin(stream, track, thread->serial, name, time_ns);
     } else if (kind == RECORD_END) {
         stream_end(stream, track, payload, time_ns);
+    } else if (kind == RECORD_WAIT_END) {
+        stream_end_own(stream, track, payload, time_ns);
     } else if (kind == RECORD_FOREIGN_END) {
         stream_end_detached(stream, track, payload, time_ns);
     } else if (kind == RECORD_ARG) {
@@ -190,9 +193,17 @@ static NOINLINE const struct record *replay_plain_records(struct replay *replay,
         uint64_t payload = record->word >> RECORD_PAYLOAD_SHIFT;
         time_ns = MAX(time_ns, last_ns + 1);
         if (tag == record_word(RECORD_BEGIN, 0, 0)) {
-            if (payload >= name_count ||
-                !nesting_begin(&nesting, serial, (uint32_t)payload, time_ns))
+            int64_t end_ns;
+            if (payload >= name_count)
                 break;
+            if (record + 1 < end && record[1].word == record_word(RECORD_END, owners, serial) &&
+                tick_line_ns(&line, record[1].ticks, &end_ns) && end_ns > time_ns) {
+                nesting_leaf(&nesting, (uint32_t)payload, time_ns, end_ns);
+                time_ns = end_ns;
+                record++;
+            } else if (!nesting_begin(&nesting, serial, (uint32_t)payload, time_ns)) {
+                break;
+            }
             serial++;
         } else if (tag != record_word(RECORD_END, 0, 0) ||
                    !nesting_end(&nesting, payload, time_ns)) {

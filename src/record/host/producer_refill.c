@@ -167,7 +167,9 @@ static void record_wait(struct producer *self, const struct journal *journal, un
     struct record *record = next_record(self);
     record[0] =
         (struct record){record_word(RECORD_BEGIN, owners, NAME_INDEX_JOURNAL_FULL), start_ticks};
-    record[1] = (struct record){self->end_word | owners, ordered_ticks(self->uses_cpu_counter)};
+    record[1] = (struct record){
+        record_word(RECORD_WAIT_END, owners, self->end_word >> RECORD_PAYLOAD_SHIFT),
+        ordered_ticks(self->uses_cpu_counter)};
     self->end_word += 1 << RECORD_PAYLOAD_SHIFT;
     publish(self, 2);
 }
