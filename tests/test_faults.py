@@ -240,6 +240,7 @@ def test_fork_while_other_threads_record(cli, host, tmp_path):
         "late_destructors",
         "main_thread_exits",
         "exits_from_a_handler",
+        "blocks_a_handled_signal",
     ],
 )
 def test_hosts_that_lose_nothing(cli, host, tmp_path, name):
@@ -435,3 +436,9 @@ def test_a_kill_with_the_journal_in_private_memory_leaves_an_incomplete_trace(
 ):
     in_namespace(f"ulimit -f 20000; $OPSCOPE run {actor} spans:10:job raise:9 || true")
     assert not stats_of(cli, "profile.ops")["complete"]
+
+
+def test_fork_in_a_signal_handler_that_has_interrupted_a_record(cli, run, c_program, journals):
+    env = autostart("t.ops", journals, full_timeout=60)
+    made = int(run([c_program("hostile_host.c"), "forks_in_a_handler"], env=env).stdout)
+    assert counts(stats_of(cli, "t.ops")) == {"work": made}

@@ -286,3 +286,18 @@ def test_a_model_that_holds_profiler_objects_can_be_copied(python, tmp_path):
             pass
     """)
     assert read_totals(tmp_path / "a.json").keys() == {("d", "task")}
+
+
+def test_children_that_exit_inside_a_block_leave_the_parents_files_alone(python, tmp_path):
+    python("""
+        profiler.set_config(filename="a.json")
+        profiler.set_state("run")
+        record("before")
+        with opscope.profile("b.json"):
+            for _ in range(2):
+                if os.fork() == 0:
+                    sys.exit()
+                os.wait()
+    """)
+    assert file_names(tmp_path) == ["a.1.json", "a.json", "b.json"]
+    assert read_counts(tmp_path / "a.1.json") == {"before": 1}

@@ -250,3 +250,49 @@ def test_a_journal_that_is_not_privately_ours_is_not_used(
     cli("recover", "t.ops", "--journal-dir", journals, check=False)
     assert (tmp_path / "t.ops").read_bytes() == before
     assert os.path.lexists(journal)
+
+
+@pytest.mark.parametrize("work", ["threads", "counter"])
+def test_a_child_forked_while_paused_loses_nothing_after_resume(
+    cli, converse, opscope, c_program, work
+):
+    program = c_program(
+        r"""
+        #include <opscope/opscope.h>
+        #include <pthread.h>
+        #include <stdio.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+
+        static void *record(void *unused)
+        {
+            for (int i = 0; i < 1000; i++) {
+                OPSCOPE_SCOPE("test", "job");
+            }
+            return unused;
+        }
+
+        int main(int argc, char **argv)
+        {
+            pthread_t threads[4];
+            opscope_counter *counter = opscope_counter_create(opscope_domain_create("test"), "job");
+            if (fork())
+                return wait(NULL) < 0;
+            puts("forked");
+            fflush(stdout);
+            getchar();
+            for (int i = 0; argv[argc - 1][0] == 'c' && i < 4000; i++)
+                opscope_counter_add(counter, 1);
+            for (int i = 0; argv[argc - 1][0] == 't' && i < 4; i++)
+                pthread_create(&threads[i], NULL, record, NULL);
+            for (int i = 0; argv[argc - 1][0] == 't' && i < 4; i++)
+                pthread_join(threads[i], NULL);
+        }
+        """
+    )
+    launcher = converse([opscope, "run", "--paused", program, work])
+    assert launcher.stdout.readline() == "forked\n"
+    cli("ctl", launcher.pid, "resume")
+    finish(launcher)
+    stats = stats_of(cli, "profile.ops")
+    assert sum(row["count"] for row in stats["spans"] + stats["counters"]) == 4000

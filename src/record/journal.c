@@ -321,6 +321,13 @@ void journal_remove(struct journal *journal)
         unlink(journal->path);
 }
 
+void journal_disown(struct journal *journal)
+{
+    make_private(journal, 0, journal->size);
+    journal->path[0] = '\0';
+    held_file_close(&journal->file);
+}
+
 static bool peek(const char *path, size_t offset, void *bytes, size_t size)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);

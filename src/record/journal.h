@@ -51,6 +51,10 @@ enum journal_access journal_open(struct journal *journal, const char *path, stru
 void journal_close(struct journal *journal);
 void journal_remove(struct journal *journal);
 
+/* After fork: lets go of the parent's file, but leaves private scratch at its addresses, for a
+ * record that a signal handler's fork() has interrupted. */
+void journal_disown(struct journal *journal);
+
 /* False once the file system is short of room, which a job's many journals may have made it. */
 bool journal_may_grow(const struct journal *journal);
 

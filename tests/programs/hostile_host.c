@@ -242,6 +242,42 @@ static void exits_from_a_handler(void)
         opscope_dump(false);
 }
 
+/* As a program built around ppoll() does. */
+static void blocks_a_handled_signal(void)
+{
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGUSR1);
+    signal(SIGUSR1, on_signal);
+    sigprocmask(SIG_BLOCK, &blocked, NULL);
+    work(1000000);
+}
+
+static volatile sig_atomic_t children_made, is_child;
+
+static void fork_and_return(int number)
+{
+    int status = 0;
+    if (number != SIGALRM || children_made++ >= 40)
+        return;
+    is_child = fork() == 0;
+    if (!is_child)
+        wait(&status);
+    require(status == 0, "a child failed");
+}
+
+static void forks_in_a_handler(void)
+{
+    work(1);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = fork_and_return}, NULL);
+    ualarm(5000, 5000);
+    while (children_made < 40 && !is_child)
+        work(1);
+    if (is_child)
+        _exit(0);
+    signal(SIGALRM, SIG_IGN);
+}
+
 static void flat_out(void)
 {
     work(2000000);
@@ -274,6 +310,8 @@ int main(int argc, char **argv)
         {"exit_while_recording", exit_while_recording},
         {"locks_its_memory", locks_its_memory},
         {"exits_from_a_handler", exits_from_a_handler},
+        {"blocks_a_handled_signal", blocks_a_handled_signal},
+        {"forks_in_a_handler", forks_in_a_handler},
         {"flat_out", flat_out},
     };
     work_name = opscope_intern("test", "work");

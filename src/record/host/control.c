@@ -136,7 +136,7 @@ static bool send_plan(enum owner owner, unsigned flags, struct error *error)
     static struct command command;
     struct process_guard guard;
     if (!session_has_journal() && process_lock(&guard)) { /* it is about to be made */
-        session_set_options(&draft.settings);
+        session_set_journal_choices(&draft.settings);
         process_unlock(&guard);
     }
     update_plan(owner, &draft);
@@ -249,7 +249,9 @@ static bool stop(enum owner owner, bool closes, struct error *error)
 {
     if (!draft.plan.is_armed)
         return true;
-    unsigned flags = REPLAN_FLUSH | (draft.state != OPSCOPE_STOPPED ? REPLAN_OPEN_NOW : 0);
+    unsigned flags =
+        REPLAN_FLUSH |
+        (draft.state != OPSCOPE_STOPPED && !draft.plan.goes_beside ? REPLAN_OPEN_NOW : 0);
     draft.state = OPSCOPE_STOPPED;
     if (closes) {
         flags = REPLAN_FLUSH | REPLAN_NEW_FILE | REPLAN_FINISHED;
@@ -279,6 +281,7 @@ static bool is_same_recording(const struct control *a, const struct control *b)
 
 struct opscope_outside {
     struct control control;
+    uint32_t generation;
 };
 
 opscope_outside *control_enter(size_t count, const char *const *keys, const char *const *values,
@@ -292,6 +295,7 @@ opscope_outside *control_enter(size_t count, const char *const *keys, const char
         return NULL;
     }
     outside->control = draft = *before;
+    outside->generation = fork_generation();
     zstd_load();
     bool ok = change_settings(before, count, keys, values, &is_filename_given, error) &&
               (!(is_filename_given || was_stopped) ||
@@ -319,7 +323,11 @@ bool control_leave(const opscope_outside *outside, struct error *error)
     draft = *wanted;
     draft.plan.is_armed = !was_stopped;
     draft.is_finished = false;
-    if (!was_stopped && !send_plan(OWNER_PROGRAM, REPLAN_OPEN_NOW, ok ? error : &later)) {
+    bool is_parents = outside->generation != fork_generation();
+    if (is_parents && wanted->plan.is_armed)
+        memcpy(parents_path, wanted->plan.path, PATH_MAX);
+    if (!was_stopped &&
+        !send_plan(OWNER_PROGRAM, is_parents ? 0 : REPLAN_OPEN_NOW, ok ? error : &later)) {
         draft.state = OPSCOPE_STOPPED;
         draft.plan.is_armed = ok = false;
     }
@@ -350,6 +358,8 @@ struct stats *control_take_stats(enum owner owner, bool resets, struct error *er
 void control_catch_up(void)
 {
     struct error error;
+    if (session_is_settled())
+        return;
     draft = controls[OWNER_RUN];
     run_commands_from_file(draft.plan.path, &draft.settings, &draft.state);
     /* A journal in private memory leaves no sign of its process, so the file must. */
@@ -357,6 +367,7 @@ void control_catch_up(void)
     unsigned flags = journal && !journal->path[0] ? REPLAN_OPEN_NOW : 0;
     if (!send_plan(OWNER_RUN, flags, &error) || !commit(OWNER_RUN, &error))
         warn("%s", error.text);
+    session_mark_settled();
 }
 
 void control_catch_up_now(void)
@@ -433,5 +444,6 @@ void control_after_fork(void)
     update_plan(OWNER_PROGRAM, program);
     for (int owner = 0; owner < OWNERS; owner++)
         publish_locked(owner);
-    switches_set_tripwire(is_under_run && controls[OWNER_RUN].state != OPSCOPE_RUNNING);
+    bool awaits_ctl = is_under_run && controls[OWNER_RUN].state != OPSCOPE_RUNNING;
+    switches_set_detour(awaits_ctl ? DETOUR_ALL : DETOUR_WANTED);
 }

@@ -36,9 +36,8 @@ static opscope_span begin(opscope_name name, unsigned owners)
 
 opscope_span producer_begin_slowly(opscope_name name)
 {
-    if (route_of(name) && session_lacks_drain() && !(name >> NAME_INDEX_BITS & CLASS_MEMORY) &&
-        !producer_is_busy(producer_self()))
-        session_start_drain_if_safe();
+    if (!producer_is_busy(producer_self()))
+        session_settle_for(name);
     unsigned owners = owners_of(name);
     if (!owners)
         return (opscope_span){{0, 0}};

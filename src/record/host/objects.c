@@ -243,6 +243,12 @@ static bool add_numbers(struct number a, struct number b, struct number *sum)
 static int change_counter(opscope_counter *counter, struct number operand, bool adds)
 {
     struct object *object = handle_lock(counter, OBJECT_COUNTER);
+    if (object && !session_is_settled() && opscope_enabled(object->state.name)) {
+        opscope_name name = object->state.name;
+        object_unlock(object); /* the allocator may change this very counter */
+        session_settle_for(name);
+        object = handle_lock(counter, OBJECT_COUNTER);
+    }
     if (!object)
         return -1;
     struct object_state *state = &object->state;
@@ -256,7 +262,6 @@ static int change_counter(opscope_counter *counter, struct number operand, bool 
     else
         opscope_sample(state->name, value.integer);
     object_unlock(object);
-    session_start_overdue_drain();
     return ok ? 0 : -1;
 }
 
@@ -291,7 +296,7 @@ int opscope_mark(opscope_domain *domain, const char *name, opscope_mark_scope sc
         return fail("%d is not a marker's scope", (int)scope);
     opscope_name interned =
         check_name(name, "marker") ? intern_in(domain, CATEGORY_MARKER_SUFFIX, name) : 0;
+    session_settle_for(interned);
     opscope_instant(interned, scope);
-    session_start_overdue_drain();
     return interned ? 0 : -1;
 }

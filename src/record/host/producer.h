@@ -53,7 +53,7 @@ bool producer_owns(struct producer *self, opscope_span span);
 void producer_set_name(const char *name);
 
 /* In a forked child. */
-void producer_forget_journal(void);
+void producer_after_fork(void);
 
 /* Where the fast path turns when it cannot go on. In events.c. */
 opscope_span producer_begin_slowly(opscope_name name);

@@ -32,6 +32,11 @@ static void publish(struct producer *self, size_t count)
     atomic_store_explicit(&self->chunk->committed, self->offset, memory_order_release);
 }
 
+static bool has_parents_chunk(const struct producer *self)
+{
+    return self->chunk && self->identity >> 32 != fork_generation();
+}
+
 static void count_drop(unsigned owners)
 {
     if (!owners || !session_has_journal())
@@ -55,7 +60,7 @@ static void warn_of_full_journal(void)
     if (!has_warned && session_has_journal() && hot_page.is_ours &&
         !atomic_exchange(&has_warned, true))
         warn_plain(
-            session_lacks_drain()
+            !session_is_settled()
                 ? "the journal is full, and events are dropped and counted: "
                   "only a span or a new name can start the thread that writes them"
                 : "the journal is full, as events come faster than the disk takes them: they are "
@@ -200,7 +205,7 @@ static bool refill(struct producer *self, size_t bytes, unsigned owners, bool is
 /* Until there is a drain, every begin must take the slow path, for its chance to start one. */
 static void leave(struct producer *self)
 {
-    uint32_t limit = self->uses_cpu_counter && !session_lacks_drain() ? self->limit : 0;
+    uint32_t limit = self->uses_cpu_counter && session_is_settled() ? self->limit : 0;
     atomic_signal_fence(memory_order_seq_cst);
     self->fast_limit = limit;
 }
@@ -213,6 +218,11 @@ struct record *producer_reserve(struct producer *self, size_t count, unsigned ow
     }
     self->fast_limit = PRODUCER_BUSY;
     atomic_signal_fence(memory_order_seq_cst);
+    if (UNLIKELY(has_parents_chunk(self))) {
+        self->chunk = NULL;
+        self->offset = sizeof(struct chunk);
+        self->identity = self->limit = 0;
+    }
     size_t bytes = count * sizeof(struct record);
     if (self->offset + bytes > self->limit) {
         int saved_errno = errno;
@@ -254,7 +264,7 @@ void producer_set_name(const char *name)
 {
     struct producer *self = producer_self();
     self->name = name;
-    if (!name || !self->chunk || !hot_page.is_ours)
+    if (!name || !self->chunk || has_parents_chunk(self) || !hot_page.is_ours)
         return;
     size_t count = 1 + records_for_text(strlen(name));
     struct record *record = producer_reserve(self, count, 0, false);
@@ -264,9 +274,12 @@ void producer_set_name(const char *name)
     }
 }
 
-void producer_forget_journal(void)
+/* The rest waits for the next record: fork() may be in a signal handler that has interrupted one.
+ */
+void producer_after_fork(void)
 {
     struct producer *self = producer_self();
-    *self = (struct producer){.offset = sizeof(struct chunk), .name = self->name};
+    if (!producer_is_busy(self))
+        self->fast_limit = 0;
     stalled_at = 0;
 }

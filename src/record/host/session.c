@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/os.h"
 #include "base/text.h"
 #include "opscope/adapter.h"
 #include "record/host/api_calls.h"
@@ -32,6 +33,8 @@ static pid_t own_pid;
 static struct lock starting;
 static _Atomic bool is_drain_put_off; /* there is a journal, but no safe moment has come */
 static _Atomic bool has_drain_failed;
+static _Atomic bool is_settled;
+static _Atomic int32_t starter; /* the thread that is starting the drain */
 
 static struct process_guard fork_guard;
 static _Atomic(pthread_t) fork_holder; /* whose fork took the lock */
@@ -58,9 +61,14 @@ bool session_journal_follows(const struct settings *settings)
            choices.avoids_cpu_counter == made_with.avoids_cpu_counter;
 }
 
-void session_set_options(const struct settings *settings)
+void session_set_journal_choices(const struct settings *settings)
 {
     copy_choices(&options.choices, settings);
+}
+
+void session_set_options(const struct settings *settings)
+{
+    session_set_journal_choices(settings);
     full_timeout_ns = settings->on_full == ON_FULL_DROP ? 0 : settings->full_timeout_ns;
     names_set_limit(settings->max_names);
 }
@@ -75,15 +83,20 @@ void session_note_ordinary_signals(const sigset_t *blocked)
     ordinary_signals = *blocked;
 }
 
-bool session_lacks_drain(void)
+bool session_is_settled(void)
 {
-    return phase == PHASE_IDLE || is_drain_put_off;
+    return is_settled;
 }
 
-void session_start_overdue_drain(void)
+void session_mark_settled(void)
 {
-    if (UNLIKELY(is_drain_put_off))
-        session_start_drain_if_safe();
+    struct process_guard guard;
+    if (!process_lock(&guard))
+        return;
+    switches_set_detour(DETOUR_NONE);
+    is_settled = true;
+    process_unlock(&guard);
+    switches_notify();
 }
 
 bool session_has_journal(void)
@@ -123,15 +136,14 @@ bool session_start_drain(struct error *error)
         return error_set(error, "the profiler's lock is stuck");
     /* Cleared even if it fails: events must not try again and again. */
     is_drain_put_off = false;
+    starter = os_thread_id();
     int saved_errno = errno;
     struct error failure;
     bool ok = drain_thread_exists() || drain_thread_start(&journal, &failure);
     has_drain_failed = !ok;
-    struct process_guard guard;
-    if (process_lock(&guard)) {
-        switches_set_tripwire(false);
-        process_unlock(&guard);
-    }
+    starter = 0;
+    if (!ok || !control_is_under_run())
+        session_mark_settled();
     errno = saved_errno;
     lock_release(&starting);
     if (!ok && error)
@@ -141,17 +153,28 @@ bool session_start_drain(struct error *error)
     return ok;
 }
 
-void session_start_drain_if_safe(void)
+static bool is_safe_to_start(void)
 {
     struct process_guard guard;
+    if (starter == os_thread_id() || drain_thread_is_caller() || !process_lock(&guard))
+        return false; /* the first two are events from within our own calls to the allocator */
+    bool is_safe = !may_be_in_signal_handler(&guard.signals, &ordinary_signals);
+    process_unlock(&guard);
+    return is_safe;
+}
+
+void session_settle(void)
+{
     int saved_errno = errno;
-    if (session_journal() && is_drain_put_off && process_lock(&guard)) {
-        bool is_safe = !may_be_in_signal_handler(&guard.signals, &ordinary_signals);
-        process_unlock(&guard);
-        if (is_safe && session_start_drain(NULL))
-            control_catch_up_now();
-    }
+    if (!is_settled && session_journal() && is_safe_to_start() && session_start_drain(NULL))
+        control_catch_up_now();
     errno = saved_errno;
+}
+
+void session_settle_for(uint32_t name)
+{
+    if (!is_settled && route_of(name) && !(name >> NAME_INDEX_BITS & CLASS_MEMORY))
+        session_settle();
 }
 
 int opscope_set_process_name(const char *name)
@@ -194,12 +217,21 @@ static void after_fork_in_child(void)
     fork_generation_advance();
     own_pid = getpid();
     switches_init();
-    producer_forget_journal();
     drain_thread_forget();
     api_calls_forget();
     names_attach(NULL);
-    if (journal.header)
-        journal_close(&journal);
+    /* Scratch is kept only if a signal handler may have called fork(), as a child's own mlockall()
+     * would fill it. */
+    if (journal.header && phase != PHASE_IDLE) {
+        if (may_be_in_signal_handler(&fork_guard.signals, &ordinary_signals) ||
+            producer_is_busy(producer_self()))
+            journal_disown(&journal);
+        else
+            journal_close(&journal);
+    }
+    producer_after_fork();
+    is_settled = false;
+    starter = 0;
     is_drain_put_off = false;
     has_drain_failed = false;
     if (phase != PHASE_CLOSED)

@@ -14,6 +14,7 @@ void session_init(void);
 
 /* What a journal made from now on starts with. These need process_lock(). */
 void session_set_plan(enum owner owner, const struct capture_plan *plan);
+void session_set_journal_choices(const struct settings *settings);
 void session_set_options(const struct settings *settings);
 
 /* The journal, made now if need be. NULL if there can be none, or the process is ending.
@@ -28,14 +29,14 @@ bool session_journal_follows(const struct settings *settings);
 /* Makes the journal and the drain thread, if they are not there. Not for a signal handler. */
 bool session_start_drain(struct error *error);
 
-/* Starting a thread allocates, which would deadlock inside a signal handler or the host's
- * allocator. So samples, instants and memory events never do it. Other spans' begins do, and so do
- * calls that may allocate anyway, unless they look to be in a handler. */
-bool session_lacks_drain(void);
-void session_start_drain_if_safe(void);
-
-/* The same, but only if there has been an event. */
-void session_start_overdue_drain(void);
+/* A process has settled once it has a drain and has caught up with `opscope ctl`. Starting a thread
+ * allocates, which would deadlock inside a signal handler or the host's allocator. So raw samples,
+ * instants and memory events never settle it. Other spans and objects do, and so do calls that may
+ * allocate anyway, unless they look to be in a handler. */
+bool session_is_settled(void);
+void session_settle(void);
+void session_settle_for(uint32_t name); /* if it is being recorded, and is not a memory event */
+void session_mark_settled(void);
 
 /* Signals that are blocked outside any handler. Needs process_lock(). */
 void session_note_ordinary_signals(const sigset_t *blocked);

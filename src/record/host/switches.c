@@ -26,7 +26,7 @@ uint32_t opscope_private_mask;
 struct hot_page hot_page;
 
 static struct capture_switches captures[OWNERS];
-static bool has_tripwire;
+static enum detour detour;
 static bool is_closed;
 static _Atomic unsigned wants;
 static _Atomic bool has_schedule;
@@ -61,16 +61,16 @@ static void publish(void)
         wanted |= capture->may_want_operators ? OPSCOPE_WANTS_OPERATORS_READY : 0;
         is_scheduled |= capture->schedule.skip_steps || capture->schedule.record_steps;
     }
-    bool is_tripwire = has_tripwire && !is_closed;
+    bool detours_all = detour == DETOUR_ALL && !is_closed;
     for (unsigned class = 0; class < COUNT_OF(hot_page.routes); class ++) {
         unsigned route = 0;
         for (int owner = 0; owner < OWNERS; owner++)
             route |= class & classes[owner] ? 1U << owner : 0;
-        if ((route && class & CLASS_COUNTED) || (is_tripwire && class))
+        if ((route && (class & CLASS_COUNTED || detour)) || (detours_all && class))
             route |= ROUTE_SLOW;
         atomic_store_explicit(&hot_page.routes[class], (uint8_t)route, memory_order_relaxed);
     }
-    all = is_tripwire ? SWITCHED_CLASSES : all;
+    all = detours_all ? SWITCHED_CLASSES : all;
     __atomic_store_n(&opscope_private_mask, all << NAME_INDEX_BITS, __ATOMIC_SEQ_CST);
     wants = wanted | (all ? OPSCOPE_WANTS_ANYTHING : 0) |
             (all & OPERATOR_CLASSES ? OPSCOPE_WANTS_OPERATORS : 0);
@@ -113,9 +113,9 @@ void switches_restart_schedule(enum owner owner)
         step_source = 0;
 }
 
-void switches_set_tripwire(bool is_set)
+void switches_set_detour(enum detour wanted)
 {
-    has_tripwire = is_set;
+    detour = wanted;
     publish();
 }
 

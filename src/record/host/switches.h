@@ -45,10 +45,11 @@ void switches_init(void);
 void switches_set(enum owner owner, const struct settings *settings, opscope_state state);
 void switches_restart_schedule(enum owner owner);
 
-/* Makes the next would-be event take the slow path, even with both captures off. It is how a
- * forked child of a paused job comes to have a drain that `opscope ctl` can reach.
+/* In a forked child, keeps events off the fast path until it has settled. DETOUR_ALL does so even
+ * for those that no capture wants, which is how a child of a paused job hears `opscope ctl`.
  * Needs process_lock(). */
-void switches_set_tripwire(bool is_set);
+enum detour { DETOUR_NONE, DETOUR_WANTED, DETOUR_ALL };
+void switches_set_detour(enum detour wanted);
 
 /* Turns all off for good. Needs process_lock(). */
 void switches_close(void);
