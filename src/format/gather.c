@@ -106,7 +106,7 @@ static bool convert_parts(const char *path, const struct part_list *parts, struc
 }
 
 /* One rename both puts the new FILE in place and turns the listed parts into copies. They are
- * deleted only then, which costs little room: they are a twentieth of the JSON's size. */
+ * deleted only then, which costs little room: they are a small fraction of the JSON's size. */
 static bool gather_by_converting(const char *path, const struct part_list *parts,
                                  struct error *error)
 {
