@@ -141,9 +141,10 @@ def test_a_disk_that_never_comes_back_holds_up_neither_stop_nor_exit(cli, stalli
         ("ulimit -f 20000", "private memory"),
     ],
 )
-def test_no_usable_shared_memory(cli, in_namespace, actor, preparation, cause):
+def test_no_usable_shared_memory(cli, in_namespace, actor, journals, preparation, cause):
     result = in_namespace(
-        f"{preparation}; {actor} set:filename=t.ops set:full_timeout=60 start spans:1000000:job"
+        f"{preparation}; {actor} set:filename=t.ops set:full_timeout=60 start spans:1000000:job",
+        env={"XDG_RUNTIME_DIR": journals},  # in /tmp, another test's `opscope top` would find it
     )
     (warning,) = warnings_in(result.stderr)
     assert "/dev/shm" in warning
