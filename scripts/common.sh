@@ -3,7 +3,6 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 dev_dir=${OPSCOPE_DEV_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/opscope-dev}
 venv=$dev_dir/venv
-conda_torch=$dev_dir/conda-torch
 
 # Another release of clang-format or clang-tidy would judge the same code differently.
 llvm_version=14

@@ -12,10 +12,13 @@ enum {
     OPSCOPE_WANTS_ANYTHING = 1 << 0,  /* a capture is recording */
     OPSCOPE_WANTS_OPERATORS = 1 << 1, /* ... with profile_symbolic or profile_imperative */
     OPSCOPE_WANTS_SHAPES = 1 << 2,    /* ... with record_shapes */
+    OPSCOPE_WANTS_MEMORY = 1 << 3,    /* ... with profile_memory */
+    OPSCOPE_WANTS_LAYERS = 1 << 4,    /* ... with profile_layers */
 
-    /* A capture wants operators, or will without a call from the program: it is paused, between
-     * the steps of its schedule, or that of `opscope run`. An adapter should be ready. */
-    OPSCOPE_WANTS_OPERATORS_READY = 1 << 3
+    /* A capture wants operators, memory or layers, or will without a call from the program: it is
+     * paused, between the steps of its schedule, or that of `opscope run`. */
+    OPSCOPE_WANTS_ADAPTERS_READY = 1 << 5,
+    OPSCOPE_WANTS_LAYERS_READY = 1 << 6 /* the same, for layers alone */
 };
 
 /* What the captures want at this moment. One load. */
@@ -41,6 +44,32 @@ OPSCOPE_API int opscope_adapter_leave(opscope_outside *outside);
  * others. A stop ends that coroutine's latest start, and otherwise behaves as usual. */
 OPSCOPE_API int opscope_adapter_start_as(void *handle, const void *coroutine);
 OPSCOPE_API int opscope_adapter_stop_as(void *handle, const void *coroutine);
+
+/* An arrow on the timeline, from the innermost span that is open on one thread to that of another
+ * moment. Each end goes to the captures that have `span`, which the calling thread has open. Both
+ * ends give the same `name`. Starting returns an id that no other process has, or 0, which is
+ * inert. An arrow ends once. */
+OPSCOPE_API uint64_t opscope_adapter_flow_start(opscope_span span, opscope_name name);
+OPSCOPE_API void opscope_adapter_flow_end(opscope_span span, opscope_name name, uint64_t flow);
+
+/* Now, on the clock of reported spans: CLOCK_MONOTONIC. */
+OPSCOPE_API int64_t opscope_adapter_now_ns(void);
+
+/* A span that is already over, on a track of its own, which is opscope_intern("", "its name").
+ * It has one integer argument, unless `key` is 0. */
+OPSCOPE_API void opscope_adapter_report(opscope_name track, opscope_name name, int64_t start_ns,
+                                        int64_t end_ns, opscope_name key, int64_t value);
+
+/* An optimizer has finished a step. With profile_layers, the time since the one before is a Frame:
+ * "step", in domain "Optimizer". These also drive the schedule, until the program stops a Frame of
+ * its own or calls opscope_step(). The first lasts from the start of recording or, if that is
+ * later, from the latest opscope_adapter_steps_begin(), which does nothing after the first step. */
+OPSCOPE_API void opscope_adapter_optimizer_step(void);
+OPSCOPE_API void opscope_adapter_steps_begin(void);
+
+/* Starts the background thread now if anything is recorded, for an adapter whose events cannot.
+ * It allocates. */
+OPSCOPE_API void opscope_adapter_settle(void);
 
 /* Does now what a normal exit does, for a process that will leave through _exit(). */
 OPSCOPE_API void opscope_adapter_exit(void);

@@ -44,6 +44,9 @@ OPSCOPE_EMPTY_ const char *opscope_version(void) { return OPSCOPE_VERSION; }
 OPSCOPE_EMPTY_ opscope_name opscope_intern(const char *category, const char *name) { return 0; }
 OPSCOPE_EMPTY_ opscope_name opscope_intern_operator(const char *name, const char *device,
                                                     opscope_operator_mode mode) { return 0; }
+OPSCOPE_EMPTY_ opscope_name opscope_intern_custom_operator(const char *name, const char *device,
+                                                           opscope_pass pass) { return 0; }
+OPSCOPE_EMPTY_ opscope_name opscope_intern_layer(const char *path, opscope_pass pass) { return 0; }
 OPSCOPE_EMPTY_ opscope_name opscope_intern_api(const char *category, const char *name) { return 0; }
 
 OPSCOPE_EMPTY_ bool opscope_enabled(opscope_name name) { return false; }
@@ -60,6 +63,12 @@ OPSCOPE_EMPTY_ void opscope_arg_string(opscope_span span, opscope_name key, cons
 OPSCOPE_EMPTY_ void opscope_sample(opscope_name name, int64_t value) {}
 OPSCOPE_EMPTY_ void opscope_sample_double(opscope_name name, double value) {}
 OPSCOPE_EMPTY_ void opscope_instant(opscope_name name, opscope_mark_scope scope) {}
+
+OPSCOPE_EMPTY_ opscope_name opscope_intern_memory(const char *device) { return 0; }
+OPSCOPE_EMPTY_ void opscope_allocated(opscope_name memory, const void *address, size_t requested,
+                                      size_t actual, bool from_pool, opscope_name label) {}
+OPSCOPE_EMPTY_ void opscope_freed(opscope_name memory, const void *address, bool to_pool) {}
+OPSCOPE_EMPTY_ opscope_name opscope_set_memory_scope(opscope_name scope) { return 0; }
 
 OPSCOPE_EMPTY_ int opscope_set_thread_name(const char *name) { return 0; }
 OPSCOPE_EMPTY_ int opscope_set_process_name(const char *name) { return 0; }

@@ -41,6 +41,8 @@ typedef enum {
     OPSCOPE_SYMBOLIC    /* run from a compiled graph: switched by profile_symbolic */
 } opscope_operator_mode;
 
+typedef enum { OPSCOPE_FORWARD, OPSCOPE_BACKWARD } opscope_pass;
+
 typedef enum {
     OPSCOPE_MARK_GLOBAL,
     OPSCOPE_MARK_PROCESS,
@@ -113,6 +115,17 @@ OPSCOPE_API opscope_name opscope_intern(const char *category, const char *name);
 OPSCOPE_API opscope_name opscope_intern_operator(const char *name, const char *device,
                                                  opscope_operator_mode mode);
 
+/* An operator that the user wrote, in category "Custom Operator" and switched by
+ * profile_imperative. Its span is "NAME::pure_python", and an operator that begins on the same
+ * thread before that ends is "NAME::operator" instead. Backward, NAME is "_backward_NAME".
+ * Its spans may intern names, so they are not for signal handlers. */
+OPSCOPE_API opscope_name opscope_intern_custom_operator(const char *name, const char *device,
+                                                        opscope_pass pass);
+
+/* A layer of a model, such as "encoder.layers.3.attn", switched by profile_layers. Its category
+ * is "layer", or "layer,backward". */
+OPSCOPE_API opscope_name opscope_intern_layer(const char *path, opscope_pass pass);
+
 /* A call into a runtime's API. Its spans also drive MXNet's call and concurrency counters, under
  * a lock, so they are not for signal handlers. A NULL category means "MXNET_C_API". */
 OPSCOPE_API opscope_name opscope_intern_api(const char *category, const char *name);
@@ -120,7 +133,7 @@ OPSCOPE_API opscope_name opscope_intern_api(const char *category, const char *na
 /* ---- Recording ----
  * No lock and no allocation, except that a process's first span may start the background thread.
  * They wait only when the journal is full, and full_timeout bounds that. They keep errno, and are
- * safe in a signal handler. An allocator should record in the category "Device Storage". */
+ * safe in a signal handler. */
 
 /* Whether events of this name are being recorded, by either capture. */
 OPSCOPE_API bool opscope_enabled(opscope_name name);
@@ -144,6 +157,29 @@ OPSCOPE_API void opscope_sample_double(opscope_name name, double value);
 
 /* A moment with no duration. */
 OPSCOPE_API void opscope_instant(opscope_name name, opscope_mark_scope scope);
+
+/* ---- Memory ----
+ * For allocators. Each call is one sample of the device's counter, which sums the requested sizes
+ * of the blocks that were allocated while recording and are not yet freed. They never call
+ * malloc() or start a thread, keep errno, and may be called with the allocator's lock held. */
+
+/* The counter "Memory: DEVICE" in category "Device Storage". `device` is like "cpu/0" or "gpu/1".
+ * Call it outside the allocator: like any new name, it may start the background thread. */
+OPSCOPE_API opscope_name opscope_intern_memory(const char *device);
+
+/* `actual` is what the block really takes, or 0 for the same as `requested`. `from_pool` says that
+ * it was reused. `label` is opscope_intern("", "what the block is for"), or 0. */
+OPSCOPE_API void opscope_allocated(opscope_name memory, const void *address, size_t requested,
+                                   size_t actual, bool from_pool, opscope_name label);
+
+/* Call it for every block, even when recording is off, and before the address can be reused. One
+ * that is not known is ignored. With `to_pool`, the block leaves the counter but keeps its row in
+ * the GPU memory table, until it is reused or is freed again without `to_pool`. */
+OPSCOPE_API void opscope_freed(opscope_name memory, const void *address, bool to_pool);
+
+/* Says whose the calling thread's next blocks are, and returns the scope to restore afterwards.
+ * A scope is opscope_intern("", "outer:inner:"), or 0 for none. */
+OPSCOPE_API opscope_name opscope_set_memory_scope(opscope_name scope);
 
 /* ---- Names on the timeline ---- */
 

@@ -356,6 +356,32 @@ void stream_counter(struct stream *stream, struct track *track, uint32_t name, i
               (struct event){EVENT_COUNTER, .name = name, .time_ns = time_ns, .counter = value});
 }
 
+void stream_allocation(struct stream *stream, struct track *track, uint32_t name, int64_t time_ns,
+                       int64_t total_bytes, const struct allocation *allocation)
+{
+    stream_counter(stream, track, name, time_ns, (struct number){.integer = total_bytes});
+    size_t at = stream->batch_count - 1;
+    stream->batch_allocations[at] = *allocation;
+    stream->batch[at].allocation = &stream->batch_allocations[at];
+}
+
+void stream_flow(struct stream *stream, struct track *track, uint32_t name, int64_t time_ns,
+                 uint64_t id, enum flow_phase phase)
+{
+    add_event(stream, track,
+              (struct event){EVENT_FLOW, .name = name, .time_ns = time_ns, .flow = {id, phase}});
+}
+
+void stream_report(struct stream *stream, struct track *track, uint32_t name, int64_t start_ns,
+                   int64_t end_ns, struct args *args)
+{
+    start_ns = MIN(start_ns, end_ns);
+    add_event(stream, track,
+              (struct event){EVENT_SPAN, SPAN_DETACHED | SPAN_REPORTED, name, end_ns,
+                             .span = {0, start_ns, end_ns - start_ns, args}});
+    stream->batch_has_args |= args != NULL;
+}
+
 void stream_instant(struct stream *stream, struct track *track, uint32_t name, int64_t time_ns,
                     enum instant_scope scope)
 {

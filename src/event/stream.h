@@ -40,8 +40,8 @@ struct track {
     uint64_t uid; /* unique in this process */
     size_t slot; /* its place in stream->tracks, reused once it ends: an index for a sink's state */
     uint64_t id; /* unique in its stream */
-    int64_t tid;
-    char *name; /* valid UTF-8, or NULL */
+    int64_t tid; /* 0 for a track that is no thread, and has only reported spans */
+    char *name;  /* valid UTF-8, or NULL */
 
     /* Oldest first. One that ends out of turn stays as OPEN_ENDED, but is never the last. */
     struct open_span *open;
@@ -80,6 +80,7 @@ struct stream {
     size_t batch_count;
     bool batch_has_args;
     struct event batch[STREAM_BATCH];
+    struct allocation batch_allocations[STREAM_BATCH]; /* each at its event's place */
 };
 
 /* NULL if there is no memory. The sink and the names must outlive the stream. */
@@ -120,10 +121,18 @@ void stream_end_own(struct stream *stream, struct track *track, uint64_t key, in
 /* Ends a span out of its track's order, as another thread does. */
 void stream_end_detached(struct stream *stream, struct track *track, uint64_t key, int64_t time_ns);
 
+/* A whole span that is already over, at any time. It takes the arguments, which may be NULL. */
+void stream_report(struct stream *stream, struct track *track, uint32_t name, int64_t start_ns,
+                   int64_t end_ns, struct args *args);
+
 void stream_abandon(struct stream *stream, struct track *track, uint64_t key);
 void stream_set_arg(struct stream *stream, struct track *track, uint64_t key, struct arg arg);
 void stream_counter(struct stream *stream, struct track *track, uint32_t name, int64_t time_ns,
                     struct number value);
+void stream_allocation(struct stream *stream, struct track *track, uint32_t name, int64_t time_ns,
+                       int64_t total_bytes, const struct allocation *allocation);
+void stream_flow(struct stream *stream, struct track *track, uint32_t name, int64_t time_ns,
+                 uint64_t id, enum flow_phase phase);
 void stream_instant(struct stream *stream, struct track *track, uint32_t name, int64_t time_ns,
                     enum instant_scope scope);
 void stream_gap(struct stream *stream, int64_t start_ns, int64_t end_ns, uint64_t dropped);

@@ -29,6 +29,7 @@ struct settings {
     bool aggregate_stats;
     bool autostart;
     bool record_shapes;
+    bool profile_layers;
     unsigned profile_process;
     int64_t dump_period_ns;
     struct keep_last keep_last;

@@ -10,7 +10,7 @@ SHARE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 PREFIX = os.path.dirname(os.path.dirname(SHARE))
 SONAME = "libopscope.so"
 
-WANTS_OPERATORS_READY = 1 << 3  # from opscope/adapter.h
+WANTS_ADAPTERS_READY = 1 << 5  # from opscope/adapter.h
 
 
 def find_loaded(soname: str = SONAME) -> ctypes.CDLL | None:

@@ -25,7 +25,7 @@ def attach() -> None:
     if _settled or "torch.version" not in sys.modules:
         return
     try:
-        if not library.load().opscope_adapter_wants() & library.WANTS_OPERATORS_READY:
+        if not library.load().opscope_adapter_wants() & library.WANTS_ADAPTERS_READY:
             return
         workers.name_current()
         shim = library.find_loaded(_SONAME) or _load_shim(sys.modules["torch"])

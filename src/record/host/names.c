@@ -255,3 +255,9 @@ opscope_name opscope_intern_api(const char *category, const char *name)
 {
     return intern(category ? category : CATEGORY_API, name, NULL, CLASS_API | CLASS_COUNTED);
 }
+
+opscope_name opscope_intern_layer(const char *path, opscope_pass pass)
+{
+    return intern(pass == OPSCOPE_BACKWARD ? CATEGORY_LAYER_BACKWARD : CATEGORY_LAYER, path, NULL,
+                  CLASS_LAYER);
+}

@@ -9,15 +9,17 @@
 
 enum {
     OPERATOR_CLASSES = CLASS_SYMBOLIC | CLASS_IMPERATIVE,
-    SWITCHED_CLASSES = CLASS_USER | OPERATOR_CLASSES | CLASS_API | CLASS_MEMORY,
+    ADAPTER_CLASSES = OPERATOR_CLASSES | CLASS_MEMORY | CLASS_LAYER,
+    MXNET_CLASSES = OPERATOR_CLASSES | CLASS_API | CLASS_MEMORY,
+    SWITCHED_CLASSES = CLASS_USER | MXNET_CLASSES | CLASS_LAYER,
     MAX_WATCHERS = 16,
     STEPS_ARE_CALLS = 1, /* no name is this, as it has no class */
 };
 
 struct capture_switches {
-    unsigned classes; /* 0 while it is stopped or paused */
+    unsigned classes;          /* 0 while it is stopped or paused */
+    unsigned expected_classes; /* what it may record without a call from the program */
     bool wants_shapes;
-    bool may_want_operators;
     struct schedule schedule;
     uint64_t step;
 };
@@ -58,7 +60,8 @@ static void publish(void)
         classes[owner] = is_on ? capture->classes : 0;
         all |= classes[owner];
         wanted |= classes[owner] && capture->wants_shapes ? OPSCOPE_WANTS_SHAPES : 0;
-        wanted |= capture->may_want_operators ? OPSCOPE_WANTS_OPERATORS_READY : 0;
+        wanted |= capture->expected_classes & ADAPTER_CLASSES ? OPSCOPE_WANTS_ADAPTERS_READY : 0;
+        wanted |= capture->expected_classes & CLASS_LAYER ? OPSCOPE_WANTS_LAYERS_READY : 0;
         is_scheduled |= capture->schedule.skip_steps || capture->schedule.record_steps;
     }
     bool detours_all = detour == DETOUR_ALL && !is_closed;
@@ -66,10 +69,12 @@ static void publish(void)
         unsigned route = 0;
         for (int owner = 0; owner < OWNERS; owner++)
             route |= class & classes[owner] ? 1U << owner : 0;
-        if ((route && (class & CLASS_COUNTED || detour)) || (detours_all && class))
+        if ((route && (class & (CLASS_COUNTED | CLASS_CUSTOM) || detour)) || (detours_all && class))
             route |= ROUTE_SLOW;
         atomic_store_explicit(&hot_page.routes[class], (uint8_t)route, memory_order_relaxed);
     }
+    wanted |= all & CLASS_MEMORY ? OPSCOPE_WANTS_MEMORY : 0;
+    wanted |= all & CLASS_LAYER ? OPSCOPE_WANTS_LAYERS : 0;
     all = detours_all ? SWITCHED_CLASSES : all;
     __atomic_store_n(&opscope_private_mask, all << NAME_INDEX_BITS, __ATOMIC_SEQ_CST);
     wants = wanted | (all ? OPSCOPE_WANTS_ANYTHING : 0) |
@@ -86,9 +91,9 @@ void switches_init(void)
 
 static unsigned classes_of(const struct settings *settings)
 {
-    if (settings->profile_all)
-        return SWITCHED_CLASSES;
-    return CLASS_USER | (settings->profile_symbolic ? CLASS_SYMBOLIC : 0) |
+    return CLASS_USER | (settings->profile_all ? MXNET_CLASSES : 0) |
+           (settings->profile_layers ? CLASS_LAYER : 0) |
+           (settings->profile_symbolic ? CLASS_SYMBOLIC : 0) |
            (settings->profile_imperative ? CLASS_IMPERATIVE : 0) |
            (settings->profile_api ? CLASS_API : 0) | (settings->profile_memory ? CLASS_MEMORY : 0);
 }
@@ -97,8 +102,8 @@ void switches_set(enum owner owner, const struct settings *settings, opscope_sta
 {
     struct capture_switches *capture = &captures[owner];
     capture->classes = state == OPSCOPE_RUNNING ? classes_of(settings) : 0;
-    capture->may_want_operators =
-        (state != OPSCOPE_STOPPED || owner == OWNER_RUN) && classes_of(settings) & OPERATOR_CLASSES;
+    capture->expected_classes =
+        state != OPSCOPE_STOPPED || owner == OWNER_RUN ? classes_of(settings) : 0;
     capture->wants_shapes = settings->record_shapes;
     if (memcmp(&capture->schedule, &settings->schedule, sizeof capture->schedule) != 0)
         capture->step = 0;

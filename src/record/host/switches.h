@@ -16,6 +16,8 @@ enum name_class {
     CLASS_IMPERATIVE = 1 << 2,
     CLASS_API = 1 << 3,
     CLASS_MEMORY = 1 << 4,
+    CLASS_LAYER = 1 << 5,
+    CLASS_CUSTOM = 1 << 6,  /* no switch: operators within its spans take its name */
     CLASS_COUNTED = 1 << 7, /* no switch: its spans drive the API counters */
 };
 
