@@ -9,10 +9,12 @@
 #include <cstdlib>
 #include <memory>
 
+#include "cpu_allocator.hpp"
 #include "device.hpp"
 #include "open_operator.hpp"
 #include "operator_names.hpp"
 #include "shapes.hpp"
+#include "this_thread.hpp"
 
 namespace opscope_torch
 {
@@ -84,6 +86,7 @@ void on_wants_changed(unsigned wants) noexcept
     static at::CallbackHandle recorder, input_request;
     if (frozen)
         return;
+    follow_cpu_allocator(wants);
     const bool operators = (wants & OPSCOPE_WANTS_OPERATORS) != 0;
     try {
         // Inputs are asked for by a second callback. Replacing the first would miss operators on
