@@ -70,7 +70,7 @@ struct number {
 struct allocation {
     uint64_t address;
     int64_t bytes;        /* as requested, and as the counter changes. Never negative */
-    int64_t actual_bytes; /* this and the rest are for a block that is not a free */
+    int64_t actual_bytes; /* no less. A free has no more than `bytes`, and no names */
     uint32_t scope;       /* names, or NO_NAME */
     uint32_t label;
     bool is_reused;

@@ -396,6 +396,14 @@ void stream_gap(struct stream *stream, int64_t start_ns, int64_t end_ns, uint64_
         (struct event){EVENT_GAP, .time_ns = end_ns, .gap = {MIN(start_ns, end_ns), dropped}});
 }
 
+void stream_announce(struct stream *stream, struct track *track, enum event_kind kind,
+                     const struct open_span *span)
+{
+    add_event(
+        stream, track,
+        (struct event){kind, .name = span->name, .time_ns = span->start_ns, .span.id = span->id});
+}
+
 void stream_forget_open_spans(struct stream *stream)
 {
     stream_flush(stream);

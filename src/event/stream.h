@@ -35,19 +35,24 @@ struct open_span {
     enum open_state state;
 };
 
+/* From here on, a track's id says that it is no thread, and has only reported spans. Its tid is 0.
+ */
+#define TRACK_FIRST_REPORTED_ID ((uint64_t)1 << 32)
+
 /* A thread, or anything else whose spans are ordered. */
 struct track {
     uint64_t uid; /* unique in this process */
     size_t slot; /* its place in stream->tracks, reused once it ends: an index for a sink's state */
     uint64_t id; /* unique in its stream */
-    int64_t tid; /* 0 for a track that is no thread, and has only reported spans */
-    char *name;  /* valid UTF-8, or NULL */
+    int64_t tid;
+    char *name; /* valid UTF-8, or NULL */
 
     /* Oldest first. One that ends out of turn stays as OPEN_ENDED, but is never the last. */
     struct open_span *open;
     size_t open_count;
     size_t open_capacity;
     size_t ended_count;
+    size_t announced_count; /* event/resumption.c's own */
     uint64_t next_span_id;
 
     /* The time under finished nested spans, each moment counted once. What it gains while a span
@@ -136,6 +141,11 @@ void stream_flow(struct stream *stream, struct track *track, uint32_t name, int6
 void stream_instant(struct stream *stream, struct track *track, uint32_t name, int64_t time_ns,
                     enum instant_scope scope);
 void stream_gap(struct stream *stream, int64_t start_ns, int64_t end_ns, uint64_t dropped);
+
+/* Tells the sink that a span which was restored has begun, or that one which was forgotten is
+ * abandoned. `kind` is EVENT_BEGIN or EVENT_ABANDON. */
+void stream_announce(struct stream *stream, struct track *track, enum event_kind kind,
+                     const struct open_span *span);
 
 /* For a source that resumes in mid-stream. Neither tells the sink. Restoring takes the span's
  * arguments, even when it fails for a key out of order or for want of room. */

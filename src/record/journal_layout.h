@@ -17,7 +17,7 @@
 #define JOURNAL_MAGIC "opsjrnl"
 
 enum {
-    JOURNAL_VERSION = 1,
+    JOURNAL_VERSION = 2,
 
     JOURNAL_HEADER_BYTES = 64 * KIB,
     JOURNAL_NAMES_BYTES = 32 * MIB,
@@ -57,6 +57,10 @@ enum record_kind {
     RECORD_INSTANT,     /* payload: name, and above it the scope */
     RECORD_THREAD_NAME, /* payload: size. Then the bytes */
     RECORD_WAIT_END,    /* an end, of the wait for room in the journal */
+    RECORD_ALLOCATION,  /* payload: name, and above it the scope. Then a block_operand */
+    RECORD_FREE,        /* the same */
+    RECORD_FLOW,        /* payload: name. Then an operand with the id, and the phase as its type */
+    RECORD_REPORT,      /* payload: name, and above it the track's. Then a report_operand */
 };
 
 /* `word` is the payload, above 6 bits of kind, above the owners' bits. */
@@ -70,6 +74,29 @@ struct operand {
     uint32_t thread;
     uint32_t key : 24;
     uint32_t type : 8;
+};
+
+struct block_operand {
+    uint64_t address;
+    uint64_t total;
+    uint64_t bytes : 63;
+    uint64_t is_reused : 1;
+    uint64_t spare_bytes : 40; /* that it takes beyond those */
+    uint64_t label : 24;
+};
+
+#define MAX_SPARE_BYTES (((uint64_t)1 << 40) - 1)
+
+struct report_operand {
+    int64_t start_ns; /* by the monotonic clock */
+    int64_t end_ns;
+    int64_t value;
+    uint64_t key; /* 0 if it has no argument */
+};
+
+enum {
+    ALLOCATION_RECORDS = 1 + sizeof(struct block_operand) / sizeof(struct record),
+    REPORT_RECORDS = 1 + sizeof(struct report_operand) / sizeof(struct record),
 };
 
 enum { RECORD_KIND_SHIFT = OWNERS, RECORD_PAYLOAD_SHIFT = 8, NAME_INDEX_BITS = 24 };

@@ -46,8 +46,12 @@ static size_t record_length(const struct record *record, const struct record *en
     if (kind == RECORD_BEGIN || kind == RECORD_END || kind == RECORD_INSTANT ||
         kind == RECORD_WAIT_END) {
         length = 1;
-    } else if (kind == RECORD_FOREIGN_END || kind == RECORD_SAMPLE) {
+    } else if (kind == RECORD_FOREIGN_END || kind == RECORD_SAMPLE || kind == RECORD_FLOW) {
         length = 2;
+    } else if (kind == RECORD_ALLOCATION || kind == RECORD_FREE) {
+        length = ALLOCATION_RECORDS;
+    } else if (kind == RECORD_REPORT) {
+        length = REPORT_RECORDS;
     } else if (kind == RECORD_THREAD_NAME && payload <= RECORD_MAX_THREAD_NAME_BYTES) {
         length = 1 + records_for_text(payload);
     } else if (kind == RECORD_ARG && left >= 2) {
@@ -109,6 +113,66 @@ static void replay_arg(struct stream *stream, struct track *track, const struct 
     stream_set_arg(stream, track, record->word >> RECORD_PAYLOAD_SHIFT, arg);
 }
 
+/* The name numbered 0 is the empty one. */
+static uint32_t optional_name(const struct stream *stream, uint64_t index)
+{
+    return index ? known_name(stream->names->count, index) : NO_NAME;
+}
+
+static void replay_allocation(struct stream *stream, struct track *track,
+                              const struct record *record, uint32_t name, int64_t time_ns)
+{
+    struct block_operand operand;
+    memcpy(&operand, record + 1, sizeof operand);
+    int64_t bytes = (int64_t)MIN(operand.bytes, INT64_MAX - MAX_SPARE_BYTES);
+    struct allocation block = {operand.address, bytes, bytes, NO_NAME, NO_NAME, .is_free = true};
+    if (record_kind_of(record->word) == RECORD_ALLOCATION) {
+        block.actual_bytes += (int64_t)operand.spare_bytes;
+        block.scope =
+            optional_name(stream, record->word >> (RECORD_PAYLOAD_SHIFT + NAME_INDEX_BITS));
+        block.label = optional_name(stream, operand.label);
+        block.is_reused = operand.is_reused;
+        block.is_free = false;
+    }
+    stream_allocation(stream, track, name, time_ns, (int64_t)(operand.total & INT64_MAX), &block);
+}
+
+/* They never have an open span, so a checkpoint need not know of them. */
+static struct track *reported_track(struct replay *replay, enum owner owner, uint32_t name)
+{
+    struct stream *stream = replay->streams[owner];
+    struct reported_tracks *known = &replay->reported[owner];
+    if (!ARRAY_RESERVE(known->by_name, known->capacity, name + 1)) {
+        stream->out_of_memory = stream->damaged = true;
+        return NULL;
+    }
+    struct track **track = &known->by_name[name];
+    if (!*track && (*track = stream_add_track(stream, TRACK_FIRST_REPORTED_ID + name, 0)))
+        (*track)->name = strdup(stream->names->names[name].name);
+    return *track;
+}
+
+static void replay_report(struct replay *replay, enum owner owner, const struct record *record)
+{
+    struct stream *stream = replay->streams[owner];
+    uint64_t payload = record->word >> RECORD_PAYLOAD_SHIFT;
+    struct track *track =
+        reported_track(replay, owner, known_name(stream->names->count, payload >> NAME_INDEX_BITS));
+    if (!track)
+        return;
+    struct report_operand operand;
+    memcpy(&operand, record + 1, sizeof operand);
+    struct args *args = NULL;
+    if (operand.key)
+        args_set(&args, (struct arg){known_name(stream->names->count, operand.key), ARG_INTEGER,
+                                     .integer = operand.value});
+    __int128 offset_ns = replay->snapshot->journal->header->epoch_offset_ns;
+    int64_t start_ns = tick_clock_clamp(operand.start_ns + offset_ns);
+    int64_t end_ns = tick_clock_clamp(operand.end_ns + offset_ns);
+    stream_cover(stream, end_ns);
+    stream_report(stream, track, known_name(stream->names->count, payload), start_ns, end_ns, args);
+}
+
 /* `thread` is the one that the record is about. */
 static void replay_for_owner(struct replay *replay, struct journal_thread *thread, enum owner owner,
                              const struct record *record, int64_t time_ns)
@@ -134,6 +198,13 @@ static void replay_for_owner(struct replay *replay, struct journal_thread *threa
     } else if (kind == RECORD_INSTANT) {
         uint64_t scope = payload >> NAME_INDEX_BITS;
         stream_instant(stream, track, name, time_ns, scope < SCOPES ? scope : SCOPE_THREAD);
+    } else if (kind == RECORD_ALLOCATION || kind == RECORD_FREE) {
+        replay_allocation(stream, track, record, name, time_ns);
+    } else if (kind == RECORD_FLOW) {
+        struct operand operand = operand_of(record);
+        stream_flow(stream, track, name, time_ns, operand.value, operand.type % FLOW_PHASES);
+    } else if (kind == RECORD_REPORT) {
+        replay_report(replay, owner, record);
     } else {
         struct operand operand = operand_of(record);
         struct number value = {operand.type == ARG_DOUBLE, .integer = (int64_t)operand.value};
@@ -384,4 +455,6 @@ void replay_run(struct replay *replay)
 void replay_free(struct replay *replay)
 {
     free(replay->foreign);
+    for (int owner = 0; owner < OWNERS; owner++)
+        free(replay->reported[owner].by_name);
 }

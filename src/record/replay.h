@@ -13,6 +13,11 @@ struct replay {
     struct foreign_record *foreign;
     size_t foreign_count;
     size_t foreign_capacity;
+
+    struct reported_tracks {
+        struct track **by_name;
+        size_t capacity;
+    } reported[OWNERS];
 };
 
 /* Whether the snapshot has anything for this capture. */

@@ -179,9 +179,29 @@ void chrome_put_unfinished(struct buffer *out, const struct chrome_place *place,
     put_ending(out, name, stream->names, span->args, track);
 }
 
-void chrome_put_counter(struct buffer *out, const struct chrome_place *place,
-                        const struct name *name, const struct event *event)
+/* Beside "args", where viewers would draw each of these as a series. */
+static void put_block(struct buffer *out, const struct name_table *names,
+                      const struct allocation *block)
 {
+    buffer_printf(out, ",\"block\":{\"address\":\"0x%" PRIx64 "\",\"%s\":%" PRId64, block->address,
+                  block->is_free ? "freed" : "bytes", block->bytes);
+    if (block->actual_bytes != block->bytes)
+        buffer_printf(out, ",\"actual\":%" PRId64, block->actual_bytes);
+    if (block->scope != NO_NAME) {
+        buffer_put_text(out, ",\"scope\":");
+        buffer_put_json_string(out, names->names[block->scope].name);
+    }
+    if (block->label != NO_NAME) {
+        buffer_put_text(out, ",\"label\":");
+        buffer_put_json_string(out, names->names[block->label].name);
+    }
+    buffer_put_text(out, block->is_reused ? ",\"reused\":true}" : "}");
+}
+
+void chrome_put_counter(struct buffer *out, const struct chrome_place *place,
+                        const struct name_table *names, const struct event *event)
+{
+    const struct name *name = &names->names[event->name];
     bool is_first = true;
     put_opening(out, 'C', name->category, name->name);
     put_place(out, place, event->time_ns);
@@ -190,7 +210,22 @@ void chrome_put_counter(struct buffer *out, const struct chrome_place *place,
         buffer_put_json_double(out, event->counter.real);
     else
         buffer_printf(out, "%" PRId64, event->counter.integer);
-    buffer_put_text(out, "}}");
+    buffer_put_char(out, '}');
+    if (event->allocation)
+        put_block(out, names, event->allocation);
+    buffer_put_char(out, '}');
+}
+
+/* The id is a string, as JavaScript cannot hold so large a number. Without "bp", an end would be
+ * bound to the next span instead of the one around it. */
+void chrome_put_flow(struct buffer *out, const struct chrome_place *place, const struct name *name,
+                     const struct event *event)
+{
+    static const char phases[FLOW_PHASES] = {'s', 't', 'f'};
+    put_opening(out, phases[event->flow.phase], name->category, name->name);
+    put_place(out, place, event->time_ns);
+    buffer_printf(out, ",\"id\":\"0x%" PRIx64 "\"%s}", event->flow.id,
+                  event->flow.phase == FLOW_END ? ",\"bp\":\"e\"" : "");
 }
 
 void chrome_put_instant(struct buffer *out, const struct chrome_place *place,

@@ -33,7 +33,9 @@ void chrome_put_unfinished(struct buffer *out, const struct chrome_place *place,
                            const struct stream *stream, const struct track *track,
                            const struct open_span *span, int64_t until_ns);
 void chrome_put_counter(struct buffer *out, const struct chrome_place *place,
-                        const struct name *name, const struct event *event);
+                        const struct name_table *names, const struct event *event);
+void chrome_put_flow(struct buffer *out, const struct chrome_place *place, const struct name *name,
+                     const struct event *event);
 void chrome_put_instant(struct buffer *out, const struct chrome_place *place,
                         const struct name *name, const struct event *event);
 void chrome_put_gap(struct buffer *out, const struct chrome_place *place, int64_t from_ns,

@@ -154,6 +154,32 @@ static void replay_args(struct stream *stream, struct track *track, uint64_t key
     }
 }
 
+static int compare_inners(const void *left, const void *right)
+{
+    const struct inner_record *a = left, *b = right;
+    int order = COMPARE(a->event.time_ns, b->event.time_ns);
+    return order ? order : COMPARE(a->order, b->order);
+}
+
+/* Replays those from `*next` on that are before `until_ns`, a time of the file's own. */
+static void replay_inners(struct chrome_trace *trace, const struct thread_record *thread,
+                          struct stream *stream, struct track *track, struct endings *endings,
+                          size_t *next, int64_t until_ns)
+{
+    for (; *next < thread->inner_count && thread->inners[*next].event.time_ns < until_ns; ++*next) {
+        const struct inner_record *inner = &thread->inners[*next];
+        struct event event = inner->event;
+        if (!place(trace, stream, &(int64_t){event.time_ns}, &event.time_ns))
+            continue;
+        end_spans_until(stream, track, endings, event.time_ns - 1);
+        if (event.kind == EVENT_FLOW)
+            stream_flow(stream, track, event.name, event.time_ns, event.flow.id, event.flow.phase);
+        else
+            stream_allocation(stream, track, event.name, event.time_ns, event.counter.integer,
+                              &inner->block);
+    }
+}
+
 static bool replay_spans(struct chrome_trace *trace, struct thread_record *thread,
                          struct stream *stream, struct track *track)
 {
@@ -161,10 +187,14 @@ static bool replay_spans(struct chrome_trace *trace, struct thread_record *threa
         return false;
     if (thread->span_count)
         qsort(thread->spans, thread->span_count, sizeof *thread->spans, compare_spans);
+    if (thread->inner_count)
+        qsort(thread->inners, thread->inner_count, sizeof *thread->inners, compare_inners);
     struct endings endings = {0};
+    size_t next_inner = 0;
     bool has_memory = true;
     for (size_t key = 0; key < thread->span_count && has_memory; key++) {
         struct span_record span = thread->spans[key];
+        replay_inners(trace, thread, stream, track, &endings, &next_inner, span.start_ns);
         if (!place(trace, stream, &span.start_ns, &span.end_ns))
             continue;
         end_spans_until(stream, track, &endings, span.start_ns);
@@ -174,6 +204,7 @@ static bool replay_spans(struct chrome_trace *trace, struct thread_record *threa
         if (span.form == FORM_WHOLE)
             has_memory = endings_push(&endings, (struct ending){span.end_ns, key});
     }
+    replay_inners(trace, thread, stream, track, &endings, &next_inner, INT64_MAX);
     end_spans_until(stream, track, &endings, INT64_MAX);
     free(endings.heap);
     free(thread->spans);

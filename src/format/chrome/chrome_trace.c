@@ -18,6 +18,7 @@ static void free_process(struct process_record *process)
     for (size_t i = 0; i < process->thread_count; i++) {
         free(process->threads[i].name);
         free(process->threads[i].spans);
+        free(process->threads[i].inners);
     }
     hash_index_free(&process->thread_index);
     free(process->threads);
@@ -186,7 +187,8 @@ static struct marks take_marks(const struct parsed_event *event, struct name_key
         marks.tid = parsed_event_arg(event, "tid", JSON_NUMBER);
         key->category = arg_text(event, marks.category);
     }
-    if (event->arg_count && text_is(key->category, CATEGORY_OPERATOR)) {
+    if (event->arg_count && (text_is(key->category, CATEGORY_OPERATOR) ||
+                             text_is(key->category, CATEGORY_CUSTOM_OPERATOR))) {
         marks.device = parsed_event_arg(event, "device", JSON_STRING);
         key->device = arg_text(event, marks.device);
         marks.mode = parsed_event_arg(event, "mode", JSON_STRING);
@@ -302,6 +304,65 @@ static bool add_counter(struct chrome_trace *trace, const struct parsed_event *e
     return true;
 }
 
+static bool add_inner(struct process_record *process, struct thread_record *thread,
+                      struct inner_record inner)
+{
+    if (inner.event.name == NO_NAME ||
+        !ARRAY_RESERVE(thread->inners, thread->inner_capacity, thread->inner_count + 1))
+        return false;
+    inner.order = thread->inner_count;
+    thread->inners[thread->inner_count++] = inner;
+    process->latest_ns = MAX(process->latest_ns, inner.event.time_ns);
+    return true;
+}
+
+static uint32_t optional_name(struct chrome_trace *trace, struct text name)
+{
+    struct name_key key = {text_of(""), name, text_of(""), false};
+    return name.size ? name_table_intern(&trace->names, key) : NO_NAME;
+}
+
+static bool size_arg(const struct parsed_event *event, const char *key, int64_t *bytes)
+{
+    return json_number_scaled(number_arg(event, key), 0, bytes) && *bytes >= 0;
+}
+
+static bool convert_allocation(struct chrome_trace *trace, const struct parsed_event *event,
+                               struct inner_record *inner)
+{
+    if (event->arg_count < 2 || event->args[0].is_of_block || !event->args[1].is_of_block)
+        return false;
+    struct allocation *block = &inner->block;
+    *inner = (struct inner_record){.event = {EVENT_COUNTER, .time_ns = event->ts.ns},
+                                   .block = {.scope = NO_NAME, .label = NO_NAME}};
+    block->is_free = size_arg(event, "freed", &block->bytes);
+    if (!(block->is_free || size_arg(event, "bytes", &block->bytes)) ||
+        !json_number_scaled(arg_text(event, event->args), 0, &inner->event.counter.integer))
+        return false;
+    inner->event.name = name_table_intern(&trace->names, name_key_of(event));
+    block->address = parsed_hex_of(string_arg(event, "address"));
+    if (block->is_free || !size_arg(event, "actual", &block->actual_bytes) ||
+        block->actual_bytes < block->bytes)
+        block->actual_bytes = block->bytes;
+    if (!block->is_free) {
+        block->scope = optional_name(trace, string_arg(event, "scope"));
+        block->label = optional_name(trace, string_arg(event, "label"));
+        block->is_reused = parsed_event_arg(event, "reused", JSON_TRUE);
+    }
+    return true;
+}
+
+static bool add_flow(struct chrome_trace *trace, const struct parsed_event *event,
+                     struct process_record *process, struct thread_record *thread)
+{
+    struct event point = {EVENT_FLOW, .name = name_table_intern(&trace->names, name_key_of(event)),
+                          .time_ns = event->ts.ns, .flow.id = event->id};
+    point.flow.phase = event->phase == 's'   ? FLOW_START
+                       : event->phase == 't' ? FLOW_STEP
+                                             : FLOW_END;
+    return add_inner(process, thread, (struct inner_record){.event = point});
+}
+
 static bool convert_gap(const struct parsed_event *event, struct event *gap)
 {
     struct name_key key = name_key_of(event);
@@ -348,7 +409,8 @@ bool chrome_trace_add(struct chrome_trace *trace, const struct parsed_event *eve
     if (phase == 'M')
         return add_metadata(trace, event);
     bool is_span = phase == 'X' || phase == 'B' || phase == 'E';
-    if (!is_span && phase != 'C' && phase != 'i' && phase != 'I') {
+    bool is_flow = phase == 's' || phase == 't' || phase == 'f';
+    if (!is_span && !is_flow && phase != 'C' && phase != 'i' && phase != 'I') {
         trace->skipped_by_phase[phase > ' ' && phase <= '~' ? phase : 0]++;
         return true;
     }
@@ -363,6 +425,11 @@ bool chrome_trace_add(struct chrome_trace *trace, const struct parsed_event *eve
         return false;
     if (is_span)
         return add_span(trace, event, process, thread);
+    if (is_flow)
+        return add_flow(trace, event, process, thread);
+    struct inner_record allocation;
+    if (phase == 'C' && convert_allocation(trace, event, &allocation))
+        return add_inner(process, thread, allocation);
     return phase == 'C' ? add_counter(trace, event, process, thread)
                         : add_instant(trace, event, process, thread);
 }

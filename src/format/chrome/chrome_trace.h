@@ -35,6 +35,13 @@ struct point_record {
     uint32_t thread; /* in its process */
 };
 
+/* An allocation or a flow, which must be replayed within the spans around it. */
+struct inner_record {
+    struct event event;
+    struct allocation block;
+    size_t order;
+};
+
 struct thread_record {
     int64_t tid;
     char *name;
@@ -42,6 +49,9 @@ struct thread_record {
     size_t span_count;
     size_t span_capacity;
     bool has_begins_or_ends;
+    struct inner_record *inners;
+    size_t inner_count;
+    size_t inner_capacity;
 };
 
 /* One process image. */

@@ -220,7 +220,7 @@ static void announce_process(struct chrome_writer *chrome, const struct stream *
 
 static void announce_thread(struct chrome_writer *chrome, const struct track *track)
 {
-    if (track->name)
+    if (track->name && track->id < TRACK_FIRST_REPORTED_ID)
         chrome_put_thread_name(&chrome->text, chrome->announced.pid, track->tid, track->name);
 }
 
@@ -244,7 +244,9 @@ static int64_t add_lane(struct chrome_writer *chrome, const struct track *track,
 {
     int64_t tid = FIRST_LANE_TID + (int64_t)(chrome->base.state.next_number++ % (1 << 30));
     struct buffer name = {0};
-    buffer_printf(&name, "%s (%s)", track->name ? track->name : "thread", what);
+    buffer_put_text(&name, track->name ? track->name : "thread");
+    if (what)
+        buffer_printf(&name, " (%s)", what);
     chrome_put_thread_name(&chrome->text, chrome->announced.pid, tid, buffer_text(&name));
     buffer_free(&name);
     return tid;
@@ -265,7 +267,8 @@ static int64_t lane_for(struct chrome_writer *chrome, const struct track *track,
             at = state->lane_count;
     }
     if (at == state->lane_count) {
-        int64_t tid = add_lane(chrome, track, "overlapping");
+        bool is_track_itself = !at && track->id >= TRACK_FIRST_REPORTED_ID;
+        int64_t tid = add_lane(chrome, track, is_track_itself ? NULL : "overlapping");
         if (!ARRAY_RESERVE(state->lanes, state->lane_capacity, at + 1))
             return tid;
         state->lanes[state->lane_count++].tid = tid;
@@ -320,7 +323,9 @@ static void write_events(struct sink *sink, const struct stream *stream, const s
                 chrome_place(pid, lane_for(chrome, track, state, event), origin_ns);
             write_span(chrome, names, &lane, event);
         } else if (event->kind == EVENT_COUNTER) {
-            chrome_put_counter(&chrome->text, &place, &names->names[event->name], event);
+            chrome_put_counter(&chrome->text, &place, names, event);
+        } else if (event->kind == EVENT_FLOW) {
+            chrome_put_flow(&chrome->text, &place, &names->names[event->name], event);
         } else if (event->kind == EVENT_INSTANT) {
             chrome_put_instant(&chrome->text, &place, &names->names[event->name], event);
         } else if (event->kind == EVENT_GAP) {

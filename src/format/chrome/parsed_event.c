@@ -1,5 +1,7 @@
 #include "format/chrome/parsed_event.h"
 
+#include <stdlib.h>
+
 #include "base/hash.h"
 #include "format/chrome/json_number.h"
 
@@ -16,16 +18,18 @@ enum field {
     FIELD_TS,
     FIELD_DUR,
     FIELD_S,
+    FIELD_ID,
     FIELD_ARGS,
+    FIELD_BLOCK,
     FIELDS
 };
 
 static enum field field_of(struct text key)
 {
     static const char *const keys[FIELDS] = {
-        [FIELD_PH] = "ph",   [FIELD_CAT] = "cat", [FIELD_NAME] = "name",
-        [FIELD_PID] = "pid", [FIELD_TID] = "tid", [FIELD_TS] = "ts",
-        [FIELD_DUR] = "dur", [FIELD_S] = "s",     [FIELD_ARGS] = "args"};
+        [FIELD_PH] = "ph",   [FIELD_CAT] = "cat",   [FIELD_NAME] = "name",  [FIELD_PID] = "pid",
+        [FIELD_TID] = "tid", [FIELD_TS] = "ts",     [FIELD_DUR] = "dur",    [FIELD_S] = "s",
+        [FIELD_ID] = "id",   [FIELD_ARGS] = "args", [FIELD_BLOCK] = "block"};
 #pragma GCC unroll 16 /* each comparison then becomes one of constants */
     for (enum field field = FIELD_PH; field < FIELDS; field++)
         if (text_is(key, keys[field]))
@@ -51,6 +55,14 @@ static int64_t id_of(enum json_token type, struct text text)
     return -1 - (int64_t)(hash_text(0, text) >> 12);
 }
 
+uint64_t parsed_hex_of(struct text text)
+{
+    char digits[sizeof "0x" + 16], *end;
+    text_copy(digits, sizeof digits, text);
+    uint64_t value = strtoull(digits, &end, 16);
+    return text.size && end == digits + MIN(text.size, sizeof digits) ? value : hash_text(0, text);
+}
+
 static struct parsed_slice keep(struct parsed_event *event, struct json *json, struct text text)
 {
     size_t at = event->strings.size;
@@ -63,11 +75,11 @@ static struct parsed_slice keep(struct parsed_event *event, struct json *json, s
     return (struct parsed_slice){at, event->strings.size - at};
 }
 
-static void read_args(struct parsed_event *event, struct json *json)
+static void read_args(struct parsed_event *event, struct json *json, bool is_of_block)
 {
     struct text text;
     while (json_next(json, &text) == JSON_KEY) {
-        struct parsed_arg arg = {.key = keep(event, json, text)};
+        struct parsed_arg arg = {.key = keep(event, json, text), .is_of_block = is_of_block};
         arg.type = json_next(json, &text);
         if (arg.type == JSON_OBJECT || arg.type == JSON_ARRAY || arg.type == JSON_NULL ||
             event->arg_count == PARSED_EVENT_MAX_ARGS) {
@@ -108,6 +120,9 @@ static void read_field(struct parsed_event *event, struct json *json, enum field
     case FIELD_TID:
         event->tid = id_of(type, value);
         break;
+    case FIELD_ID:
+        event->id = type == JSON_STRING ? parsed_hex_of(value) : (uint64_t)id_of(type, value);
+        break;
     case FIELD_TS:
         event->ts = parsed_time_of(value);
         break;
@@ -117,8 +132,8 @@ static void read_field(struct parsed_event *event, struct json *json, enum field
     default:
         break;
     }
-    if (field == FIELD_ARGS && type == JSON_OBJECT)
-        read_args(event, json);
+    if ((field == FIELD_ARGS || field == FIELD_BLOCK) && type == JSON_OBJECT)
+        read_args(event, json, field == FIELD_BLOCK);
     else if (type == JSON_OBJECT || type == JSON_ARRAY)
         json_skip(json, type);
 }

@@ -20,6 +20,7 @@ struct parsed_arg {
     struct parsed_slice key;
     struct parsed_slice value;
     enum json_token type;
+    bool is_of_block; /* from our own "block", which a memory counter's sample has */
 };
 
 struct parsed_time {
@@ -34,6 +35,7 @@ struct parsed_event {
     char scope;
     int64_t pid;
     int64_t tid;
+    uint64_t id;
     struct parsed_time ts;
     struct parsed_time dur;
     struct parsed_slice category;
@@ -55,6 +57,9 @@ static inline struct text parsed_event_text(const struct parsed_event *event,
 {
     return slice.size ? (struct text){event->strings.data + slice.at, slice.size} : text_of("");
 }
+
+/* Text that is no such number is hashed. */
+uint64_t parsed_hex_of(struct text text);
 
 /* From microseconds. */
 struct parsed_time parsed_time_of(struct text number);

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "format/ops/ops_layout.h"
 
-/* Span numbers restart here in every block, which leaves room for the spans already open. */
+/* A track's spans are numbered from here, which leaves room for those already open. */
 #define FIRST_SPAN_ID ((uint64_t)1 << 62)
 
 struct ops_known_track {
@@ -22,7 +22,7 @@ struct run {
     struct track *track;
     bool has_selection;
     uint64_t selected;
-    int64_t extra_time_ns;
+    struct ops_previous previous;
 };
 
 int64_t ops_clock_correct(const struct ops_clock *clock, int64_t time_ns)
@@ -130,10 +130,10 @@ static bool read_track(struct ops_decoder *decoder, struct cursor *body)
             id ? stream_add_track(decoder->stream, id, tid) : decoder->stream->process_track;
     if (!known->track)
         return false;
+    known->track->next_span_id = MAX(known->track->next_span_id, FIRST_SPAN_ID);
     if (known->block != decoder->block) {
         known->block = decoder->block;
         known->time_ns = 0;
-        known->track->next_span_id = FIRST_SPAN_ID;
         known->track->covered_ns = 0;
     }
     stream_name_track(decoder->stream, known->track, name);
@@ -152,13 +152,23 @@ static bool read_arg(struct ops_decoder *decoder, struct cursor *body, struct ar
     return arg_decode_value(arg, body);
 }
 
+static struct args *read_counted_args(struct ops_decoder *decoder, struct cursor *body)
+{
+    struct args *args = NULL;
+    struct arg arg;
+    for (uint64_t left = cursor_varint(body); left && !body->failed; left--)
+        if (read_arg(decoder, body, &arg))
+            args_set(&args, arg);
+    return args;
+}
+
 static bool read_open_span(struct ops_decoder *decoder, struct cursor *body)
 {
     struct ops_known_track *known = read_live_track(decoder, body);
     if (!known || decoder->block_has_runs)
         return false;
     struct open_span span = {0};
-    span.key = span.id = FIRST_SPAN_ID - cursor_varint_below(body, FIRST_SPAN_ID);
+    span.key = span.id = known->track->next_span_id - cursor_varint_below(body, FIRST_SPAN_ID);
     span.name = read_numbered(&decoder->block_names, body);
     /* Its children's time is corrected like the rest, as if they had all come first. */
     int64_t start_ns = read_time(body);
@@ -168,15 +178,12 @@ static bool read_open_span(struct ops_decoder *decoder, struct cursor *body)
     span.start_ns = ops_clock_correct(&decoder->clock, start_ns);
     span.covered_ns = span.start_ns - ops_clock_correct(&decoder->clock, busy_until_ns);
     span.state = cursor_varint(body) & OPS_OPEN_DETACHED ? OPEN_DETACHED : OPEN_NESTED;
-    struct arg arg;
-    for (uint64_t left = cursor_varint(body); left && !body->failed; left--)
-        if (read_arg(decoder, body, &arg))
-            args_set(&span.args, arg);
-    if (body->failed || span.key == FIRST_SPAN_ID) {
+    span.args = read_counted_args(decoder, body);
+    if (body->failed || span.key == known->track->next_span_id) {
         args_free(span.args);
         return false;
     }
-    return stream_restore_open_span(decoder->stream, known->track, span);
+    return resumption_restore(&decoder->resumption, decoder->stream, known->track, span);
 }
 
 /* The span that an end or an argument is about: the selected one, or else the latest. */
@@ -198,12 +205,12 @@ static uint64_t take_key(struct run *run)
 static int64_t read_extra_time(struct ops_decoder *decoder, struct run *run, struct cursor *body)
 {
     int64_t time_ns;
-    if (__builtin_add_overflow(run->extra_time_ns, cursor_signed(body), &time_ns) || time_ns < 0 ||
-        time_ns >= EVENT_TIME_LIMIT_NS) {
+    if (__builtin_add_overflow(run->previous.time_ns, cursor_signed(body), &time_ns) ||
+        time_ns < 0 || time_ns >= EVENT_TIME_LIMIT_NS) {
         cursor_fail(body);
         return 0;
     }
-    run->extra_time_ns = time_ns;
+    run->previous.time_ns = time_ns;
     return ops_clock_correct(&decoder->clock, time_ns);
 }
 
@@ -226,6 +233,61 @@ static void read_instant(struct ops_decoder *decoder, struct run *run, struct cu
     if (!body->failed)
         stream_instant(decoder->stream, run->track, name, time_ns,
                        scope < SCOPES ? (enum instant_scope)scope : SCOPE_THREAD);
+}
+
+static uint64_t read_difference(uint64_t *previous, struct cursor *body)
+{
+    return *previous += (uint64_t)cursor_signed(body);
+}
+
+static uint32_t read_optional_name(const struct ops_decoder *decoder, struct cursor *body)
+{
+    uint64_t number = cursor_varint_below(body, decoder->block_names.count + 1);
+    return number && !body->failed ? decoder->block_names.items[number - 1] : NO_NAME;
+}
+
+static void read_allocation(struct ops_decoder *decoder, struct run *run, struct cursor *body)
+{
+    int64_t time_ns = read_extra_time(decoder, run, body);
+    uint32_t name = read_numbered(&decoder->block_names, body);
+    uint64_t flags = cursor_varint(body);
+    struct allocation block = {.scope = NO_NAME, .label = NO_NAME};
+    block.is_free = flags & OPS_ALLOCATION_FREE;
+    block.address = read_difference(&run->previous.address, body);
+    block.bytes = block.actual_bytes = (int64_t)cursor_varint_below(body, (uint64_t)INT64_MAX + 1);
+    run->previous.total_bytes += (uint64_t)(block.is_free ? -block.bytes : block.bytes);
+    int64_t total_bytes = (int64_t)read_difference(&run->previous.total_bytes, body);
+    if (!block.is_free) {
+        block.is_reused = flags & OPS_ALLOCATION_REUSED;
+        block.actual_bytes +=
+            (int64_t)cursor_varint_below(body, (uint64_t)(INT64_MAX - block.bytes) + 1);
+        block.scope = read_optional_name(decoder, body);
+        block.label = read_optional_name(decoder, body);
+    }
+    if (!body->failed)
+        stream_allocation(decoder->stream, run->track, name, time_ns, total_bytes, &block);
+}
+
+static void read_flow(struct ops_decoder *decoder, struct run *run, struct cursor *body)
+{
+    int64_t time_ns = read_extra_time(decoder, run, body);
+    uint32_t name = read_numbered(&decoder->block_names, body);
+    uint64_t phase = cursor_varint(body), id = read_difference(&run->previous.flow, body);
+    if (!body->failed && phase < FLOW_PHASES)
+        stream_flow(decoder->stream, run->track, name, time_ns, id, (enum flow_phase)phase);
+}
+
+static void read_reported_span(struct ops_decoder *decoder, struct run *run, struct cursor *body)
+{
+    int64_t end_ns = read_extra_time(decoder, run, body);
+    uint32_t name = read_numbered(&decoder->block_names, body);
+    int64_t length_ns = (int64_t)cursor_varint_below(body, (uint64_t)run->previous.time_ns + 1);
+    int64_t start_ns = ops_clock_correct(&decoder->clock, run->previous.time_ns - length_ns);
+    struct args *args = read_counted_args(decoder, body);
+    if (body->failed)
+        args_free(args);
+    else
+        stream_report(decoder->stream, run->track, name, start_ns, end_ns, args);
 }
 
 static void read_gap(struct ops_decoder *decoder, struct run *run, struct cursor *body)
@@ -256,6 +318,12 @@ static bool read_extra(struct ops_decoder *decoder, struct run *run, struct curs
         stream_abandon(stream, run->track, take_key(run));
     } else if (type == OPS_EXTRA_COUNTER) {
         read_counter(decoder, run, &body);
+    } else if (type == OPS_EXTRA_ALLOCATION) {
+        read_allocation(decoder, run, &body);
+    } else if (type == OPS_EXTRA_FLOW) {
+        read_flow(decoder, run, &body);
+    } else if (type == OPS_EXTRA_REPORTED) {
+        read_reported_span(decoder, run, &body);
     } else if (type == OPS_EXTRA_INSTANT) {
         read_instant(decoder, run, &body);
     } else if (type == OPS_EXTRA_GAP) {
@@ -279,6 +347,8 @@ static bool read_run(struct ops_decoder *decoder, struct cursor *body)
     if (!run.known || body->failed)
         return false;
     run.track = run.known->track;
+    if (!decoder->block_has_runs)
+        resumption_finish(&decoder->resumption, decoder->stream);
     decoder->block_has_runs = true;
     while (cursor_left(&codes)) {
         uint64_t code = cursor_varint(&codes);
@@ -336,18 +406,21 @@ bool ops_decode_block(struct ops_decoder *decoder, struct cursor payload,
     decoder->block++;
     decoder->block_has_runs = false;
     decoder->block_names.count = decoder->block_tracks.count = 0;
-    stream_forget_open_spans(decoder->stream);
-    while (cursor_left(&payload)) {
+    resumption_start(&decoder->resumption, decoder->stream);
+    bool ok = true;
+    while (ok && cursor_left(&payload)) {
         uint64_t type = cursor_varint(&payload);
         struct cursor body = cursor_nested(&payload);
-        if (payload.failed || !read_record(decoder, type, &body, facts) || body.failed)
-            return false;
+        ok = !payload.failed && read_record(decoder, type, &body, facts) && !body.failed;
     }
-    return true;
+    if (!decoder->block_has_runs)
+        resumption_finish(&decoder->resumption, decoder->stream);
+    return ok;
 }
 
 void ops_decoder_free(struct ops_decoder *decoder)
 {
+    resumption_free(&decoder->resumption);
     free(decoder->tracks);
     free(decoder->block_names.items);
     free(decoder->block_tracks.items);

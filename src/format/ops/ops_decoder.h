@@ -6,7 +6,7 @@
 
 #include "base/cursor.h"
 #include "base/hash.h"
-#include "event/stream.h"
+#include "event/resumption.h"
 
 /* Corrected time is t + offset_ns + (t - at_ns) * drift_ppb / 1e9. All zero changes nothing. */
 struct ops_clock {
@@ -41,6 +41,7 @@ struct ops_decoder {
     } block_names, block_tracks;
     uint64_t block;
     bool block_has_runs;
+    struct resumption resumption;
 };
 
 /* False if the payload is malformed. Events before the fault have been delivered. */

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "format/ops/ops_layout.h"
 
 struct ops_encoded_name {
     uint32_t stamp;
@@ -80,6 +79,14 @@ static void put_arg(struct ops_encoder *encoder, const struct stream *stream, co
     arg_encode_value(arg, &encoder->scratch);
 }
 
+static void put_counted_args(struct ops_encoder *encoder, const struct stream *stream,
+                             const struct args *args)
+{
+    buffer_put_varint(&encoder->scratch, args ? args->count : 0);
+    for (uint32_t i = 0; args && i < args->count; i++)
+        put_arg(encoder, stream, &args->items[i]);
+}
+
 static void put_open_spans(struct ops_encoder *encoder, const struct stream *stream,
                            const struct track *track)
 {
@@ -90,7 +97,6 @@ static void put_open_spans(struct ops_encoder *encoder, const struct stream *str
          entry && span < track->open + track->open_count; span++) {
         if (span->state == OPEN_ENDED)
             continue;
-        uint32_t arg_count = span->args ? span->args->count : 0;
         buffer_put_varint(body, entry->number);
         buffer_put_varint(body, track->next_span_id - span->id);
         buffer_put_varint(body, name_number(encoder, stream, span->name));
@@ -98,9 +104,7 @@ static void put_open_spans(struct ops_encoder *encoder, const struct stream *str
         bool is_nested = span->state == OPEN_NESTED;
         buffer_put_varint(body, is_nested ? (uint64_t)(track->covered_ns - span->covered_ns) : 0);
         buffer_put_varint(body, is_nested ? 0 : OPS_OPEN_DETACHED);
-        buffer_put_varint(body, arg_count);
-        for (uint32_t i = 0; i < arg_count; i++)
-            put_arg(encoder, stream, &span->args->items[i]);
+        put_counted_args(encoder, stream, span->args);
         ops_put_record(&encoder->open_spans, OPS_OPEN_SPAN, body);
     }
 }
@@ -150,7 +154,8 @@ static void start_run(struct ops_encoder *encoder, const struct track *track, ui
     encoder->run_track_uid = track->uid;
     encoder->run_track = number;
     encoder->run_has_time = false;
-    encoder->run_base_ns = encoder->run_time_ns = encoder->extra_time_ns = 0;
+    encoder->run_base_ns = encoder->run_time_ns = 0;
+    encoder->previous = (struct ops_previous){0};
 }
 
 static void put_extra(struct ops_encoder *encoder, enum ops_extra type)
@@ -161,8 +166,8 @@ static void put_extra(struct ops_encoder *encoder, enum ops_extra type)
 
 static void put_extra_time(struct ops_encoder *encoder, int64_t time_ns)
 {
-    buffer_put_signed(&encoder->scratch, time_ns - encoder->extra_time_ns);
-    encoder->extra_time_ns = time_ns;
+    buffer_put_signed(&encoder->scratch, time_ns - encoder->previous.time_ns);
+    encoder->previous.time_ns = time_ns;
 }
 
 static void put_step(struct ops_encoder *encoder, uint32_t code, int64_t time_ns)
@@ -199,6 +204,64 @@ static void put_span_end(struct ops_encoder *encoder, const struct stream *strea
     }
 }
 
+static void put_moment_and_name(struct ops_encoder *encoder, const struct stream *stream,
+                                const struct event *event)
+{
+    put_extra_time(encoder, event->time_ns);
+    buffer_put_varint(&encoder->scratch, name_number(encoder, stream, event->name));
+}
+
+static void put_difference(struct ops_encoder *encoder, uint64_t *previous, uint64_t value)
+{
+    buffer_put_signed(&encoder->scratch, (int64_t)(value - *previous));
+    *previous = value;
+}
+
+static void put_optional_name(struct ops_encoder *encoder, const struct stream *stream, uint32_t id)
+{
+    buffer_put_varint(&encoder->scratch, id == NO_NAME ? 0 : name_number(encoder, stream, id) + 1);
+}
+
+static void put_counter(struct ops_encoder *encoder, const struct stream *stream,
+                        const struct event *event)
+{
+    struct arg value = {.type = event->counter.is_double ? ARG_DOUBLE : ARG_INTEGER,
+                        .integer = event->counter.integer};
+    put_moment_and_name(encoder, stream, event);
+    arg_encode_value(&value, &encoder->scratch);
+    put_extra(encoder, OPS_EXTRA_COUNTER);
+}
+
+/* The total nearly always follows from the one before, and so is written as its error. */
+static void put_allocation(struct ops_encoder *encoder, const struct stream *stream,
+                           const struct event *event)
+{
+    const struct allocation *block = event->allocation;
+    struct ops_previous *previous = &encoder->previous;
+    put_moment_and_name(encoder, stream, event);
+    buffer_put_varint(&encoder->scratch, (block->is_free ? OPS_ALLOCATION_FREE : 0) |
+                                             (block->is_reused ? OPS_ALLOCATION_REUSED : 0));
+    put_difference(encoder, &previous->address, block->address);
+    buffer_put_varint(&encoder->scratch, (uint64_t)block->bytes);
+    previous->total_bytes += (uint64_t)(block->is_free ? -block->bytes : block->bytes);
+    put_difference(encoder, &previous->total_bytes, (uint64_t)event->counter.integer);
+    if (!block->is_free) {
+        buffer_put_varint(&encoder->scratch, (uint64_t)(block->actual_bytes - block->bytes));
+        put_optional_name(encoder, stream, block->scope);
+        put_optional_name(encoder, stream, block->label);
+    }
+    put_extra(encoder, OPS_EXTRA_ALLOCATION);
+}
+
+static void put_reported_span(struct ops_encoder *encoder, const struct stream *stream,
+                              const struct event *event)
+{
+    put_moment_and_name(encoder, stream, event);
+    buffer_put_varint(&encoder->scratch, (uint64_t)(event->time_ns - event->span.start_ns));
+    put_counted_args(encoder, stream, event->span.args);
+    put_extra(encoder, OPS_EXTRA_REPORTED);
+}
+
 static void put_event(struct ops_encoder *encoder, const struct stream *stream,
                       struct ops_encoded_track *entry, const struct event *event)
 {
@@ -210,24 +273,26 @@ static void put_event(struct ops_encoder *encoder, const struct stream *stream,
                  event->time_ns);
         break;
     case EVENT_SPAN:
-        put_span_end(encoder, stream, entry, event);
+        if (event->flags & SPAN_REPORTED)
+            put_reported_span(encoder, stream, event);
+        else
+            put_span_end(encoder, stream, entry, event);
         break;
     case EVENT_ABANDON:
         put_selection(encoder, entry, event);
         put_extra(encoder, OPS_EXTRA_ABANDON);
         break;
-    case EVENT_COUNTER: {
-        struct arg value = {.type = event->counter.is_double ? ARG_DOUBLE : ARG_INTEGER,
-                            .integer = event->counter.integer};
-        put_extra_time(encoder, event->time_ns);
-        buffer_put_varint(body, name_number(encoder, stream, event->name));
-        arg_encode_value(&value, body);
-        put_extra(encoder, OPS_EXTRA_COUNTER);
+    case EVENT_COUNTER:
+        (event->allocation ? put_allocation : put_counter)(encoder, stream, event);
         break;
-    }
+    case EVENT_FLOW:
+        put_moment_and_name(encoder, stream, event);
+        buffer_put_varint(body, event->flow.phase);
+        put_difference(encoder, &encoder->previous.flow, event->flow.id);
+        put_extra(encoder, OPS_EXTRA_FLOW);
+        break;
     case EVENT_INSTANT:
-        put_extra_time(encoder, event->time_ns);
-        buffer_put_varint(body, name_number(encoder, stream, event->name));
+        put_moment_and_name(encoder, stream, event);
         buffer_put_varint(body, event->scope);
         put_extra(encoder, OPS_EXTRA_INSTANT);
         break;

@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "event/stream.h"
+#include "format/ops/ops_layout.h"
 
 /* All zero is a block with no spans open at its start. */
 struct ops_encoder {
@@ -29,7 +30,7 @@ struct ops_encoder {
     bool run_has_time;
     int64_t run_base_ns;
     int64_t run_time_ns;
-    int64_t extra_time_ns;
+    struct ops_previous previous;
     struct buffer codes;
     struct buffer deltas;
     struct buffer extras;

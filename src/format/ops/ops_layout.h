@@ -68,12 +68,24 @@ enum ops_extra {
     OPS_EXTRA_INSTANT,
     OPS_EXTRA_GAP,
     OPS_EXTRA_TRACK_END,
+    OPS_EXTRA_ALLOCATION,
+    OPS_EXTRA_FLOW,
+    OPS_EXTRA_REPORTED,
+};
+
+/* What the extras of a run are written as steps from. All zero at its start. */
+struct ops_previous {
+    int64_t time_ns;
+    uint64_t address;
+    uint64_t total_bytes;
+    uint64_t flow;
 };
 
 enum { OPS_PROCESS_SLOW_CLOCK = 1 };
 enum { OPS_INTERVAL_WHOLE = 1, OPS_INTERVAL_DAMAGED = 2 };
 enum { OPS_NAME_SYMBOLIC = 1 };
 enum { OPS_OPEN_DETACHED = 1 };
+enum { OPS_ALLOCATION_FREE = 1, OPS_ALLOCATION_REUSED = 2 };
 
 /* The body of OPS_LOSS. Its size is fixed, so that it can be rewritten on a full disk. */
 struct ops_loss {

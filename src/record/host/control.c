@@ -7,6 +7,7 @@
 #include "base/codec.h"
 #include "base/os.h"
 #include "record/file_pattern.h"
+#include "record/host/allocations.h"
 #include "record/host/ancestry.h"
 #include "record/host/lock.h"
 #include "record/host/run_commands.h"
@@ -141,6 +142,8 @@ static bool send_plan(enum owner owner, unsigned flags, struct error *error)
     }
     update_plan(owner, &draft);
     command = (struct command){COMMAND_REPLAN, owner, flags, .plan = draft.plan};
+    if (flags & REPLAN_NEW_FILE && controls[owner].state == OPSCOPE_STOPPED)
+        allocations_forget(owner);
     return send(&command, error);
 }
 
@@ -341,7 +344,9 @@ bool control_dump(enum owner owner, bool is_finished, struct error *error)
     if (!draft.plan.is_armed)
         return true;
     draft.is_finished |= is_finished;
-    return commit(owner, error) && send(&(struct command){COMMAND_DUMP, .owner = owner}, error);
+    struct command command = {COMMAND_DUMP, .owner = owner};
+    memcpy(command.plan.path, draft.settings.gpu_memory_profile_filename_prefix, PATH_MAX);
+    return commit(owner, error) && send(&command, error);
 }
 
 struct stats *control_take_stats(enum owner owner, bool resets, struct error *error)

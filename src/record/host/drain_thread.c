@@ -8,6 +8,8 @@
 #include "base/clock.h"
 #include "base/os.h"
 #include "record/chunk_pool.h"
+#include "record/host/allocations.h"
+#include "record/host/gpu_table.h"
 #include "record/host/producer.h"
 #include "record/host/remote.h"
 
@@ -51,7 +53,8 @@ static bool execute(struct command *command)
     case COMMAND_REPLAN:
         return drain_replan(drain, command->owner, &command->plan, command->flags, &command->error);
     case COMMAND_DUMP:
-        return drain_dump(drain, command->owner, &command->error);
+        return drain_dump(drain, command->owner, &command->error) &&
+               gpu_table_write(command->owner, command->plan.path, &command->error);
     case COMMAND_TAKE_STATS:
         command->stats =
             drain_take_stats(drain, command->owner, command->flags & REPLAN_RESET_STATS);
@@ -83,6 +86,7 @@ static void *run(void *unused)
     struct journal *journal = self.drain->journal;
     struct remote remote = {.drain = self.drain};
     (void)unused;
+    allocations_set_own(true);
     self.tid = os_thread_id();
     producer_learn_offset();
     pthread_setname_np(pthread_self(), "opscope");

@@ -19,7 +19,7 @@ struct command {
     enum command_kind kind;
     enum owner owner;
     unsigned flags; /* replan_flag. REPLAN_RESET_STATS also goes with COMMAND_TAKE_STATS */
-    struct capture_plan plan;
+    struct capture_plan plan; /* for a dump, its path is the GPU table's prefix */
     char name[256];
 
     bool ok;

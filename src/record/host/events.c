@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "record/host/api_calls.h"
+#include "record/host/custom_operators.h"
 #include "record/host/last_error.h"
 #include "record/host/producer.h"
 #include "record/host/session.h"
@@ -34,15 +35,8 @@ static opscope_span begin(opscope_name name, unsigned owners)
     return span;
 }
 
-opscope_span producer_begin_slowly(opscope_name name)
+static opscope_span begin_api_call(opscope_name name, unsigned owners)
 {
-    if (!producer_is_busy(producer_self()))
-        session_settle_for(name);
-    unsigned owners = owners_of(name);
-    if (!owners)
-        return (opscope_span){{0, 0}};
-    if (!(name >> NAME_INDEX_BITS & CLASS_COUNTED))
-        return begin(name, owners);
     api_call_entered(owners);
     opscope_span span = begin(name, owners);
     if (span.opaque[0])
@@ -52,13 +46,36 @@ opscope_span producer_begin_slowly(opscope_name name)
     return span;
 }
 
+opscope_span producer_begin_slowly(opscope_name name)
+{
+    struct producer *self = producer_self();
+    if (!producer_is_busy(self)) {
+        session_settle_for(name);
+        if (self->is_in_custom_operator)
+            name = custom_operator_rename(self, name);
+    }
+    unsigned owners = owners_of(name);
+    if (!owners)
+        return (opscope_span){{0, 0}};
+    if (name >> NAME_INDEX_BITS & CLASS_COUNTED)
+        return begin_api_call(name, owners);
+    opscope_span span = begin(name, owners);
+    if (name >> NAME_INDEX_BITS & CLASS_CUSTOM && span.opaque[0]) {
+        custom_operator_began(self, name, span);
+        span.opaque[1] |= SPAN_IS_CUSTOM;
+    }
+    return span;
+}
+
 void producer_end_slowly(opscope_span span)
 {
     if (!producer_knows(span))
         return;
     struct producer *self = producer_self();
     unsigned owners = span.opaque[0] & OWNER_BITS;
-    size_t count = (span.opaque[1] & ~SPAN_IS_COUNTED) == self->identity ? 1 : 2;
+    if (span.opaque[1] & SPAN_IS_CUSTOM)
+        custom_operator_ended(self, span);
+    size_t count = span_identity(span) == self->identity ? 1 : 2;
     struct record *record = producer_reserve(self, count, owners, true);
     if (record && producer_owns(self, span)) {
         record->word = span.opaque[0];

@@ -11,7 +11,7 @@
 
 /* A request is a class, or this, which lets the category choose. */
 enum { CLASS_BY_CATEGORY = 0 };
-enum { FIRST_TABLE_SLOTS = 512, ENTRIES_STEP_BYTES = 64 * KIB };
+enum { FIRST_TABLE_SLOTS = 512, ENTRIES_STEP_BYTES = 64 * KIB, JOINED_BYTES = KIB };
 
 struct request {
     struct text category;
@@ -24,7 +24,7 @@ struct request {
  * outgrown is left in place, as a reader may still be in it. */
 struct table {
     size_t capacity;
-    _Atomic uint64_t slots[];
+    _Atomic uint64_t slots[]; /* then half as many entries' offsets, by their numbers */
 };
 
 struct builtin_names builtin_names;
@@ -55,13 +55,31 @@ static uint32_t hash_request(const struct request *request)
     return (uint32_t)hash_text(hash_text(hash, request->category), request->device);
 }
 
-static bool matches(const struct name_entry *entry, const struct request *request)
+static struct name_key key_of(const struct name_entry *entry)
 {
     struct text category = {(const char *)(entry + 1), entry->category_size};
     struct text name = {category.data + category.size, entry->name_size};
     struct text device = {name.data + name.size, entry->device_size};
-    return entry->request == request->class && text_equal(name, request->name) &&
-           text_equal(category, request->category) && text_equal(device, request->device);
+    return (struct name_key){category, name, device, entry->is_symbolic};
+}
+
+static bool matches(const struct name_entry *entry, const struct request *request)
+{
+    struct name_key key = key_of(entry);
+    return entry->request == request->class && text_equal(key.name, request->name) &&
+           text_equal(key.category, request->category) && text_equal(key.device, request->device);
+}
+
+static uint32_t *offsets_of(struct table *within)
+{
+    return (uint32_t *)(void *)&within->slots[within->capacity];
+}
+
+struct name_key names_text(opscope_name name)
+{
+    if ((name & NAME_INDEX_MASK) >= count)
+        return (struct name_key){text_of(""), text_of(""), text_of(""), false};
+    return key_of((const void *)(entries + offsets_of(table)[name & NAME_INDEX_MASK]));
 }
 
 static opscope_name find(const struct request *request, uint32_t hash)
@@ -94,11 +112,14 @@ static bool make_table_room(void)
     if (old && (size_t)count * 2 < old->capacity)
         return true;
     size_t capacity = old ? old->capacity * 2 : FIRST_TABLE_SLOTS;
-    struct table *grown =
-        map_private(sizeof *grown + capacity * sizeof *grown->slots, PROT_READ | PROT_WRITE);
+    struct table *grown = map_private(sizeof *grown + capacity * sizeof *grown->slots +
+                                          capacity / 2 * sizeof(uint32_t),
+                                      PROT_READ | PROT_WRITE);
     if (!grown)
         return false;
     grown->capacity = capacity;
+    if (old)
+        memcpy(offsets_of(grown), offsets_of(old), count * sizeof(uint32_t));
     for (size_t i = 0; old && i < old->capacity; i++)
         if (old->slots[i])
             place(grown, old->slots[i]);
@@ -166,16 +187,22 @@ static opscope_name add(const struct request *request, uint32_t hash)
     text = mempcpy(text, request->name.data, request->name.size);
     memcpy(text, request->device.data, request->device.size);
     entries_size += (uint32_t)name_entry_bytes(entry);
+    offsets_of(table)[count] = offset;
     count++;
     copy_to_journal();
     place(table, (uint64_t)hash << 32 | (offset + 1));
     return entry->result;
 }
 
+static opscope_name add_builtin_as(const char *category, const char *name, uint32_t class)
+{
+    struct request request = {text_of(category), text_of(name), text_of(""), class};
+    return add(&request, hash_request(&request));
+}
+
 static opscope_name add_builtin(const char *category, const char *name)
 {
-    struct request request = {text_of(category), text_of(name), text_of(""), CLASS_BY_CATEGORY};
-    return add(&request, hash_request(&request));
+    return add_builtin_as(category, name, CLASS_BY_CATEGORY);
 }
 
 void names_init(void)
@@ -188,6 +215,9 @@ void names_init(void)
     builtin_names.frame_rate = add_builtin("", "fps");
     builtin_names.api_calls = add_builtin(CATEGORY_API, "MXNet C API Calls");
     builtin_names.api_concurrency = add_builtin(CATEGORY_API, "MXNet C API Concurrency");
+    builtin_names.optimizer_step =
+        add_builtin_as(CATEGORY_OPTIMIZER_STEP, NAME_OPTIMIZER_STEP, CLASS_LAYER);
+    builtin_names.steps_track = add_builtin("", "optimizer steps");
     builtin_count = count;
 }
 
@@ -230,13 +260,33 @@ static NOINLINE opscope_name intern_new(const struct request *request, uint32_t 
     return class_of(request) << NAME_INDEX_BITS | NAME_INDEX_FOLDED;
 }
 
+static opscope_name intern_request(const struct request *request)
+{
+    uint32_t hash = hash_request(request);
+    opscope_name found = find(request, hash);
+    return LIKELY(found) ? found : intern_new(request, hash);
+}
+
 static opscope_name intern(const char *category, const char *name, const char *device,
                            uint32_t class)
 {
-    struct request request = {text_of(category), text_of(name), text_of(device), class};
-    uint32_t hash = hash_request(&request);
-    opscope_name found = find(&request, hash);
-    return LIKELY(found) ? found : intern_new(&request, hash);
+    return intern_request(
+        &(struct request){text_of(category), text_of(name), text_of(device), class});
+}
+
+opscope_name names_intern_joined(const char *category, const struct text *parts, size_t part_count,
+                                 struct text device, uint32_t class)
+{
+    char joined[JOINED_BYTES];
+    size_t size = 0;
+    for (size_t i = 0; i < part_count; i++) {
+        /* Room is kept for the parts to come, which tell such names apart. */
+        size_t room = sizeof joined - size - (part_count - 1 - i) * (sizeof joined / 4);
+        size_t taken = utf8_prefix(parts[i], room);
+        memcpy(joined + size, parts[i].data, taken);
+        size += taken;
+    }
+    return intern_request(&(struct request){text_of(category), {joined, size}, device, class});
 }
 
 opscope_name opscope_intern(const char *category, const char *name)
@@ -260,4 +310,11 @@ opscope_name opscope_intern_layer(const char *path, opscope_pass pass)
 {
     return intern(pass == OPSCOPE_BACKWARD ? CATEGORY_LAYER_BACKWARD : CATEGORY_LAYER, path, NULL,
                   CLASS_LAYER);
+}
+
+opscope_name opscope_intern_memory(const char *device)
+{
+    const struct text parts[] = {text_of(NAME_MEMORY_PREFIX), text_of(device ? device : "cpu/0")};
+    return names_intern_joined(CATEGORY_MEMORY, parts, COUNT_OF(parts), text_of(""),
+                               CLASS_BY_CATEGORY);
 }

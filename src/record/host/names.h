@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+#include "event/name_table.h"
 #include "opscope/opscope.h"
 #include "record/journal.h"
 
@@ -12,9 +13,18 @@ struct builtin_names {
     opscope_name frame_rate;
     opscope_name api_calls;
     opscope_name api_concurrency;
+    opscope_name optimizer_step;
+    opscope_name steps_track;
 };
 
 extern struct builtin_names builtin_names;
+
+/* The strings are not terminated, and are empty for a name that was never given out. */
+struct name_key names_text(opscope_name name);
+
+/* Interns a name that is given in up to four parts, without malloc(). A very long one is cut. */
+opscope_name names_intern_joined(const char *category, const struct text *parts, size_t part_count,
+                                 struct text device, uint32_t class);
 
 /* These need process_lock(). */
 void names_init(void);

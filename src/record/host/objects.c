@@ -84,6 +84,8 @@ static int start(void *handle, enum object_kind wanted, const void *coroutine)
             opscope_arg_int(span, builtin_names.frame_number, (int64_t)state->frames_started++);
     }
     object_unlock(object);
+    if (kind == OBJECT_FRAME)
+        switches_frame_started();
     return has_room ? 0 : fail("out of memory");
 }
 

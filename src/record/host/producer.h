@@ -11,6 +11,13 @@
 /* In the middle of a record, which a signal handler must not touch. No offset is below it. */
 enum { PRODUCER_BUSY = 1 };
 
+enum { MAX_CUSTOM_OPERATORS = 8 }; /* open on one thread. Deeper ones rename nothing */
+
+struct open_custom_operator {
+    uint64_t key; /* 0 for none */
+    opscope_name name;
+};
+
 /* It lives in thread-local storage and holds nothing that the drain needs, so a thread may end at
  * any moment without telling anyone. */
 struct producer {
@@ -22,10 +29,23 @@ struct producer {
     bool uses_cpu_counter;
     uint32_t limit; /* beyond it, the chunk is kept for ends */
     const char *name;
+
+    /* Other files' state is here too: finding it any other way may call malloc(). */
+    opscope_name memory_scope;
+    bool is_in_allocation;
+    bool allocates_for_profiler;
+    bool is_in_custom_operator; /* which keeps the thread off the fast path */
+    struct open_custom_operator custom_operators[MAX_CUSTOM_OPERATORS];
 };
 
-/* opaque[0] of a span is its end's word, and opaque[1] its thread's identity, with this flag. */
+/* opaque[0] of a span is its end's word, and opaque[1] its thread's identity, with these flags. */
 #define SPAN_IS_COUNTED ((uint64_t)1 << 63)
+#define SPAN_IS_CUSTOM ((uint64_t)1 << 62)
+
+static inline uint64_t span_identity(opscope_span span)
+{
+    return span.opaque[1] & ~(SPAN_IS_COUNTED | SPAN_IS_CUSTOM);
+}
 
 struct producer *producer_self(void);
 
@@ -41,6 +61,7 @@ void producer_learn_offset(void);
  * been counted, or if there is no journal. */
 struct record *producer_reserve(struct producer *self, size_t count, unsigned owners, bool is_end);
 void producer_commit(struct producer *self, size_t count);
+void producer_count_drop(unsigned owners);
 
 /* Whether this span began in this process, and so in this journal. */
 bool producer_knows(opscope_span span);

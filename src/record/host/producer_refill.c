@@ -37,7 +37,7 @@ static bool has_parents_chunk(const struct producer *self)
     return self->chunk && self->identity >> 32 != fork_generation();
 }
 
-static void count_drop(unsigned owners)
+void producer_count_drop(unsigned owners)
 {
     if (!owners || !session_has_journal())
         return;
@@ -205,7 +205,9 @@ static bool refill(struct producer *self, size_t bytes, unsigned owners, bool is
 /* Until there is a drain, every begin must take the slow path, for its chance to start one. */
 static void leave(struct producer *self)
 {
-    uint32_t limit = self->uses_cpu_counter && session_is_settled() ? self->limit : 0;
+    bool may_be_fast =
+        self->uses_cpu_counter && session_is_settled() && !self->is_in_custom_operator;
+    uint32_t limit = may_be_fast ? self->limit : 0;
     atomic_signal_fence(memory_order_seq_cst);
     self->fast_limit = limit;
 }
@@ -213,7 +215,7 @@ static void leave(struct producer *self)
 struct record *producer_reserve(struct producer *self, size_t count, unsigned owners, bool is_end)
 {
     if (producer_is_busy(self)) {
-        count_drop(owners);
+        producer_count_drop(owners);
         return NULL;
     }
     self->fast_limit = PRODUCER_BUSY;
@@ -229,7 +231,7 @@ struct record *producer_reserve(struct producer *self, size_t count, unsigned ow
         bool has_room = refill(self, bytes, owners, is_end);
         errno = saved_errno;
         if (!has_room) {
-            count_drop(owners);
+            producer_count_drop(owners);
             warn_of_full_journal();
             leave(self);
             return NULL;
@@ -249,12 +251,12 @@ void producer_commit(struct producer *self, size_t count)
 bool producer_knows(opscope_span span)
 {
     return span.opaque[0] & OWNER_BITS && record_kind_of(span.opaque[0]) == RECORD_END &&
-           (span.opaque[1] & ~SPAN_IS_COUNTED) >> 32 == fork_generation() && hot_page.is_ours;
+           span_identity(span) >> 32 == fork_generation() && hot_page.is_ours;
 }
 
 bool producer_owns(struct producer *self, opscope_span span)
 {
-    bool is_own = (span.opaque[1] & ~SPAN_IS_COUNTED) == self->identity;
+    bool is_own = span_identity(span) == self->identity;
     if (!is_own)
         atomic_store_explicit(&self->chunk->has_foreign, true, memory_order_relaxed);
     return is_own;
@@ -281,5 +283,6 @@ void producer_after_fork(void)
     struct producer *self = producer_self();
     if (!producer_is_busy(self))
         self->fast_limit = 0;
+    memset(self->custom_operators, 0, sizeof self->custom_operators);
     stalled_at = 0;
 }

@@ -8,6 +8,7 @@
 #include "base/os.h"
 #include "base/text.h"
 #include "opscope/adapter.h"
+#include "record/host/allocations.h"
 #include "record/host/api_calls.h"
 #include "record/host/control.h"
 #include "record/host/drain_thread.h"
@@ -139,7 +140,9 @@ bool session_start_drain(struct error *error)
     starter = os_thread_id();
     int saved_errno = errno;
     struct error failure;
+    bool were_own = allocations_set_own(true);
     bool ok = drain_thread_exists() || drain_thread_start(&journal, &failure);
+    allocations_set_own(were_own);
     has_drain_failed = !ok;
     starter = 0;
     if (!ok || !control_is_under_run())
@@ -174,6 +177,13 @@ void session_settle(void)
 void session_settle_for(uint32_t name)
 {
     if (!is_settled && route_of(name) && !(name >> NAME_INDEX_BITS & CLASS_MEMORY))
+        session_settle();
+}
+
+void opscope_adapter_settle(void)
+{
+    session_init();
+    if (opscope_adapter_wants() & OPSCOPE_WANTS_ANYTHING)
         session_settle();
 }
 
@@ -219,6 +229,7 @@ static void after_fork_in_child(void)
     switches_init();
     drain_thread_forget();
     api_calls_forget();
+    allocations_after_fork();
     names_attach(NULL);
     /* Scratch is kept only if a signal handler may have called fork(), as a child's own mlockall()
      * would fill it. */

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "opscope/adapter.h"
 #include "record/host/last_error.h"
 #include "record/host/lock.h"
@@ -13,7 +14,11 @@ enum {
     MXNET_CLASSES = OPERATOR_CLASSES | CLASS_API | CLASS_MEMORY,
     SWITCHED_CLASSES = CLASS_USER | MXNET_CLASSES | CLASS_LAYER,
     MAX_WATCHERS = 16,
-    STEPS_ARE_CALLS = 1, /* no name is this, as it has no class */
+
+    /* No name is one of these, as they have no class. */
+    STEPS_ARE_CALLS = 1,
+    STEPS_ARE_OPTIMIZERS,
+    STEPS_AWAIT_FRAME, /* one has started, and none has stopped */
 };
 
 struct capture_switches {
@@ -22,6 +27,7 @@ struct capture_switches {
     bool wants_shapes;
     struct schedule schedule;
     uint64_t step;
+    _Atomic int64_t layers_since_ns; /* 0 while they are off */
 };
 
 uint32_t opscope_private_mask;
@@ -32,7 +38,7 @@ static enum detour detour;
 static bool is_closed;
 static _Atomic unsigned wants;
 static _Atomic bool has_schedule;
-static _Atomic uint32_t step_source; /* a Frame's name, STEPS_ARE_CALLS, or 0 */
+static _Atomic uint32_t step_source; /* a Frame's name, one of STEPS_*, or 0 */
 
 static struct {
     struct lock lock;
@@ -55,10 +61,14 @@ static void publish(void)
     unsigned classes[OWNERS], all = 0, wanted = 0;
     bool is_scheduled = false;
     for (int owner = 0; owner < OWNERS; owner++) {
-        const struct capture_switches *capture = &captures[owner];
+        struct capture_switches *capture = &captures[owner];
         bool is_on = !is_closed && is_recorded_step(&capture->schedule, capture->step);
         classes[owner] = is_on ? capture->classes : 0;
         all |= classes[owner];
+        if (!(classes[owner] & CLASS_LAYER))
+            capture->layers_since_ns = 0;
+        else if (!capture->layers_since_ns)
+            capture->layers_since_ns = monotonic_ns();
         wanted |= classes[owner] && capture->wants_shapes ? OPSCOPE_WANTS_SHAPES : 0;
         wanted |= capture->expected_classes & ADAPTER_CLASSES ? OPSCOPE_WANTS_ADAPTERS_READY : 0;
         wanted |= capture->expected_classes & CLASS_LAYER ? OPSCOPE_WANTS_LAYERS_READY : 0;
@@ -163,7 +173,14 @@ int opscope_adapter_watch(void (*changed)(unsigned wants))
     return has_room ? 0 : fail("there is room for only %d watchers", MAX_WATCHERS);
 }
 
-static int end_step(void)
+int64_t switches_layers_since_ns(enum owner owner)
+{
+    int64_t since_ns = captures[owner].layers_since_ns;
+    return since_ns ? since_ns : monotonic_ns();
+}
+
+/* If the steps so far were an optimizer's, and the program now marks its own, it counts afresh. */
+static int end_step(bool is_taken_over)
 {
     struct process_guard guard;
     if (!has_schedule)
@@ -171,23 +188,40 @@ static int end_step(void)
     if (!process_lock(&guard))
         return fail("the profiler's lock is stuck");
     for (int owner = 0; owner < OWNERS; owner++)
-        captures[owner].step += captures[owner].classes != 0;
+        if (captures[owner].classes)
+            captures[owner].step = is_taken_over ? 1 : captures[owner].step + 1;
     publish();
     process_unlock(&guard);
     switches_notify();
     return 0;
 }
 
+void switches_frame_started(void)
+{
+    uint32_t source = 0;
+    if (has_schedule && !step_source)
+        atomic_compare_exchange_strong(&step_source, &source, STEPS_AWAIT_FRAME);
+}
+
 void switches_frame_ended(uint32_t name)
+{
+    uint32_t source = step_source;
+    bool is_free = !source || source == STEPS_AWAIT_FRAME || source == STEPS_ARE_OPTIMIZERS;
+    if (has_schedule && ((is_free && atomic_compare_exchange_strong(&step_source, &source, name)) ||
+                         source == name))
+        end_step(source == STEPS_ARE_OPTIMIZERS);
+}
+
+void switches_optimizer_stepped(void)
 {
     uint32_t source = 0;
     if (has_schedule &&
-        (atomic_compare_exchange_strong(&step_source, &source, name) || source == name))
-        end_step();
+        (atomic_compare_exchange_strong(&step_source, &source, STEPS_ARE_OPTIMIZERS) ||
+         source == STEPS_ARE_OPTIMIZERS))
+        end_step(false);
 }
 
 int opscope_step(void)
 {
-    step_source = STEPS_ARE_CALLS;
-    return end_step();
+    return end_step(atomic_exchange(&step_source, STEPS_ARE_CALLS) == STEPS_ARE_OPTIMIZERS);
 }

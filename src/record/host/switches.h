@@ -59,5 +59,11 @@ void switches_close(void);
 /* Tells the adapters of any change. Call without process_lock(). */
 void switches_notify(void);
 
-/* A Frame of this name has stopped, which may end a step. */
+/* When the capture last began to record layers, by the monotonic clock. */
+int64_t switches_layers_since_ns(enum owner owner);
+
+/* Each of these may end a step. An optimizer does so only for a program that marks none itself. */
 void switches_frame_ended(uint32_t name);
+void switches_optimizer_stepped(void);
+
+void switches_frame_started(void);

@@ -1,0 +1,105 @@
+/* Events that adapters piece together: arrows between spans, and spans that are already over. */
+#include "base/clock.h"
+#include "base/os.h"
+#include "event/event.h"
+#include "opscope/adapter.h"
+#include "record/host/lock.h"
+#include "record/host/names.h"
+#include "record/host/producer.h"
+#include "record/host/session.h"
+#include "record/host/switches.h"
+
+static void record_flow(unsigned owners, opscope_name name, uint64_t flow, enum flow_phase phase)
+{
+    struct producer *self = producer_self();
+    struct record *record = producer_reserve(self, 2, owners, false);
+    if (!record)
+        return;
+    struct operand operand = {.value = flow >> OWNERS, .type = phase};
+    record->word = record_word(RECORD_FLOW, owners, name & NAME_INDEX_MASK);
+    memcpy(record + 1, &operand, sizeof operand);
+    producer_commit(self, 2);
+}
+
+/* Numbers in a row compress well. They start at random, so that files can be merged. */
+static uint64_t next_flow_number(void)
+{
+    static _Atomic uint64_t next;
+    static _Atomic uint32_t generation;
+    if (atomic_load_explicit(&generation, memory_order_acquire) != fork_generation()) {
+        next = os_random_id();
+        generation = fork_generation();
+    }
+    return atomic_fetch_add_explicit(&next, 1, memory_order_relaxed);
+}
+
+/* An id carries the captures that have the start, so that none gets an end alone. */
+uint64_t opscope_adapter_flow_start(opscope_span span, opscope_name name)
+{
+    if (!name || !producer_knows(span))
+        return 0;
+    unsigned owners = span.opaque[0] & OWNER_BITS;
+    uint64_t flow = next_flow_number() << OWNERS | owners;
+    record_flow(owners, name, flow, FLOW_START);
+    return flow;
+}
+
+void opscope_adapter_flow_end(opscope_span span, opscope_name name, uint64_t flow)
+{
+    unsigned owners = span.opaque[0] & flow & OWNER_BITS;
+    if (name && owners && producer_knows(span))
+        record_flow(owners, name, flow, FLOW_END);
+}
+
+int64_t opscope_adapter_now_ns(void)
+{
+    return monotonic_ns();
+}
+
+static void record_report(unsigned owners, opscope_name track, opscope_name name,
+                          struct report_operand operand)
+{
+    struct producer *self = producer_self();
+    struct record *record = producer_reserve(self, REPORT_RECORDS, owners, false);
+    if (!record)
+        return;
+    record->word = record_word(RECORD_REPORT, owners,
+                               (uint64_t)(track & NAME_INDEX_MASK) << NAME_INDEX_BITS |
+                                   (name & NAME_INDEX_MASK));
+    operand.key &= NAME_INDEX_MASK;
+    memcpy(record + 1, &operand, sizeof operand);
+    producer_commit(self, REPORT_RECORDS);
+}
+
+void opscope_adapter_report(opscope_name track, opscope_name name, int64_t start_ns, int64_t end_ns,
+                            opscope_name key, int64_t value)
+{
+    session_settle_for(name);
+    unsigned owners = route_of(name) & OWNER_BITS;
+    if (owners && track)
+        record_report(owners, track, name, (struct report_operand){start_ns, end_ns, value, key});
+}
+
+static _Atomic int64_t step_start_ns;
+static _Atomic int64_t steps_done;
+
+void opscope_adapter_steps_begin(void)
+{
+    if (!steps_done)
+        step_start_ns = monotonic_ns();
+}
+
+void opscope_adapter_optimizer_step(void)
+{
+    session_settle_for(builtin_names.optimizer_step);
+    int64_t end_ns = monotonic_ns(), number = steps_done++;
+    /* Not at the same instant, which viewers would take for an overlap. */
+    int64_t start_ns = atomic_exchange(&step_start_ns, end_ns + 2);
+    unsigned owners = route_of(builtin_names.optimizer_step);
+    for (int owner = 0; owner < OWNERS; owner++)
+        if (owners >> owner & 1)
+            record_report(1U << owner, builtin_names.steps_track, builtin_names.optimizer_step,
+                          (struct report_operand){MAX(start_ns, switches_layers_since_ns(owner)),
+                                                  end_ns, number, builtin_names.frame_number});
+    switches_optimizer_stepped();
+}
