@@ -1,4 +1,4 @@
-# Nothing is compiled here: the PyTorch shim is built against the user's torch on first use.
+# These are not compiled here: the PyTorch shim is built against the user's torch on first use.
 set(share ${PROJECT_BINARY_DIR}/share/opscope)
 file(MAKE_DIRECTORY ${share})
 foreach(folder python/bootstrap python/opscope_adapters pytorch)
@@ -6,3 +6,30 @@ foreach(folder python/bootstrap python/opscope_adapters pytorch)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${folder} ${share}/${name} SYMBOLIC)
   install(DIRECTORY ${folder} DESTINATION share/opscope PATTERN __pycache__ EXCLUDE)
 endforeach()
+
+add_library(opscope_ggml MODULE ggml/hooks.c ggml/libraries.c)
+add_library(opscope_ggml_tracer MODULE ggml/tracer.c ggml/ggml_api.c ggml/layers.c ggml/shapes.c)
+add_library(opscope_malloc SHARED malloc/hooks.c malloc/next_allocator.c)
+target_compile_options(opscope_ggml_tracer PRIVATE -fexceptions)
+target_link_libraries(opscope_ggml_tracer PRIVATE opscope ${CMAKE_DL_LIBS})
+target_link_libraries(opscope_malloc PRIVATE opscope Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(opscope_malloc PRIVATE LINKER:-z,now)
+set_target_properties(opscope_ggml_tracer opscope_malloc PROPERTIES
+                      INSTALL_RPATH "$ORIGIN" BUILD_WITH_INSTALL_RPATH ON)
+
+# What is preloaded also goes into programs that have no sanitizer, or another.
+foreach(preloaded opscope_ggml opscope_malloc)
+  target_compile_options(${preloaded} PRIVATE -fno-sanitize=all)
+  target_link_options(${preloaded} PRIVATE -fno-sanitize=all)
+endforeach()
+
+# This one goes into every process of a job, where a symbol or a symbol version that is missing
+# would be fatal: a container may have an older glibc, or musl. So it is not linked against ours.
+# Before glibc 2.34, dlopen() is in libdl.
+include(CheckLinkerFlag)
+check_linker_flag(C -l:libdl.so.2 HAVE_LIBDL_SO_2)
+target_compile_options(opscope_ggml PRIVATE -U_FORTIFY_SOURCE -fno-stack-protector -fexceptions)
+target_link_options(opscope_ggml PRIVATE -nostdlib LINKER:--no-as-needed)
+target_link_libraries(opscope_ggml PRIVATE gcc $<$<BOOL:${HAVE_LIBDL_SO_2}>:-l:libdl.so.2>)
+
+install(TARGETS opscope_ggml opscope_ggml_tracer opscope_malloc LIBRARY DESTINATION lib)

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import signal
 import sys
 
@@ -66,6 +67,7 @@ def test_it_dies_of_the_signal_that_the_command_died_of(cli, actor, number):
         (["--set", "on_full=maybe", "true"], 125, "wait or drop"),
         (["--set", "keep_last", "true"], 125, "key=value"),
         (["--set", "journal_dir=missing", "true"], 125, "journal_dir"),
+        (["--malloc", "--set", "profile_memory=0", "true"], 125, "needs profile_memory"),
         (["-o", "missing/x.ops", "true"], 125, "No such file"),
         (["-o", "x.json", "--set", "keep_last=1MB", "true"], 125, "ends in .ops"),
     ],
@@ -156,6 +158,8 @@ def test_help_and_version(cli):
 def test_doctor_says_what_is_missing_and_gives_flags_that_build(cli, run, tmp_path, journals):
     report = cli("doctor", env={"PATH": tmp_path, "CXX": None, "OPSCOPE_JOURNAL_DIR": journals})
     assert "install g++" in report.stdout
+    for library in ["ggml", "ggml_tracer", "malloc"]:
+        assert re.search(rf"  ok .*/libopscope_{library}.so\n", report.stdout)
     assert f"in {journals}" in report.stdout
     assert files_in(journals) == []
 
@@ -164,3 +168,44 @@ def test_doctor_says_what_is_missing_and_gives_flags_that_build(cli, run, tmp_pa
     run(["cc", "app.c", *cli("doctor", "--cflags", "--libs").stdout.split(), "-o", "app"])
     cli("run", "./app")
     assert counts(stats_of(cli, "profile.ops")) == {"b": 1}
+
+
+def preloads_under(cli, *options, **keywords):
+    listed = cli("run", *options, "sh", "-c", 'echo "$LD_PRELOAD"', **keywords).stdout
+    return [os.path.basename(path) for path in listed.strip().split(":")]
+
+
+def test_the_users_preloads_are_kept_and_ours_come_once(cli, opscope):
+    ggml, malloc = "libopscope_ggml.so", "libopscope_malloc.so"
+    own, env = ["libm.so.6", "libz.so.1"], {"LD_PRELOAD": " libm.so.6 libz.so.1:"}
+    assert preloads_under(cli, env=env) == [*own, ggml]
+    assert preloads_under(cli, "--malloc", env=env) == [malloc, *own, ggml]
+    assert preloads_under(cli, "--no-ggml", env=env) == own
+    assert preloads_under(cli, opscope, "run", "-o", "inner.ops") == [ggml]
+    assert preloads_under(cli, opscope, "run", "-o", "inner.ops", "--no-ggml") == [""]
+
+
+def test_a_process_without_ggml_gets_no_recorder(cli, run, prefix):
+    maps = cli("run", "cat", "/proc/self/maps").stdout
+    assert "libopscope_ggml.so" in maps
+    assert "libopscope.so" not in maps
+    # Either would be fatal in a container with another C library, or cost every process time.
+    dynamic = run(["readelf", "--dynamic", prefix / "lib" / "libopscope_ggml.so"]).stdout
+    assert "VERNEED" not in dynamic
+    assert "INIT" not in dynamic
+
+
+@pytest.mark.parametrize("options", [[], ["--malloc"]])
+def test_address_sanitizer_still_starts_and_finds_faults(cli, c_program, options):
+    source = """
+        #include <stdlib.h>
+        #ifdef OWN_DEFAULTS
+        const char *__asan_default_options(void) { return "exitcode=9"; }
+        #endif
+        int main(int argc, char **argv) { return ((char *volatile)malloc(1))[argc] + !argv; }
+    """
+    plain = c_program(source, "-fsanitize=address -O0 -w", link=False)
+    with_defaults = c_program(source, "-fsanitize=address -O0 -w -DOWN_DEFAULTS", link=False)
+    for command in [["env", "ASAN_OPTIONS=exitcode=9", plain], [with_defaults]]:
+        result = cli("run", *options, *command, check=False)
+        assert (result.returncode, "heap-buffer-overflow" in result.stderr) == (9, True)

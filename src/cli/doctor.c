@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/codec.h"
 #include "cli/prefix.h"
+#include "cli/preload.h"
 #include "cli/verb.h"
 #include "opscope/opscope.h"
 #include "record/journal.h"
@@ -153,6 +154,11 @@ static int examine(void)
     is_whole &= check_file("adapter", "share/opscope/pytorch/shim.cpp");
     check_compiler();
     check_pytorch();
+    printf("\nllama.cpp, and other programs with ggml as a shared library\n");
+    is_whole &= check_file("hooks", "lib/" GGML_PRELOAD);
+    is_whole &= check_file("tracer", "lib/" GGML_TRACER);
+    printf("\nAny program's memory, with `opscope run --malloc`\n");
+    is_whole &= check_file("hooks", "lib/" MALLOC_PRELOAD);
     return is_whole ? STATUS_OK : STATUS_FAILED;
 }
 
@@ -181,7 +187,7 @@ const struct verb doctor_verb = {
     .summary = "say what works on this machine, and how to get the rest",
     .help = "Usage: opscope doctor [--cflags] [--libs]\n"
             "\n"
-            "Checks the installation, the clock, the journal's place and what PyTorch needs.\n"
+            "Checks the installation, the clock, the journal's place and what each adapter needs.\n"
             "With --cflags or --libs, it prints the flags to build against this copy instead.\n"
             "\n"
             "Example:\n"

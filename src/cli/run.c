@@ -8,6 +8,7 @@
 #include "cli/job.h"
 #include "cli/orphans.h"
 #include "cli/prefix.h"
+#include "cli/preload.h"
 #include "cli/run_trace.h"
 #include "cli/verb.h"
 #include "format/gather.h"
@@ -28,11 +29,17 @@ enum {
     STRAGGLER_POLL_MS = 10,
 };
 
+struct findings {
+    bool has_events;
+    bool has_memory;
+};
+
 struct launch {
     const char *name; /* of the trace, as the user wrote it */
     struct settings settings;
     struct buffer commands;
     char journal_dir[PATH_MAX];
+    struct preloads preloads;
 
     struct run_trace trace;
     struct child child;
@@ -85,7 +92,7 @@ static bool export_environment(struct launch *launch, struct error *error)
               setenv(RUN_VARIABLE, launch->trace.placeholder.path, 1) == 0 &&
               setenv(RUN_ID_VARIABLE, launch->trace.id, 1) == 0 &&
               setenv(RUN_COMMANDS_VARIABLE, buffer_text(&launch->commands), 1) == 0 &&
-              !python_path.failed && !launch->commands.failed;
+              preloads_export(&launch->preloads) && !python_path.failed && !launch->commands.failed;
     buffer_free(&python_path);
     return ok || error_no_memory(error);
 }
@@ -116,8 +123,15 @@ static void supervise(struct launch *launch)
         job_flush_run(launch->trace.placeholder.path, sweep.journal_dir);
 }
 
-/* Returns whether anything was recorded. */
-static bool print_summary(const struct launch *launch)
+static bool has_memory(const struct stats *stats)
+{
+    for (size_t i = 0; i < stats->row_count; i++)
+        if (stats->rows[i]->counter && strcmp(stats->rows[i]->category, CATEGORY_MEMORY) == 0)
+            return true;
+    return false;
+}
+
+static struct findings print_summary(const struct launch *launch)
 {
     const char *path = launch->trace.placeholder.path;
     struct read_options options = {.is_fresh = true, .is_quiet = true};
@@ -130,8 +144,8 @@ static bool print_summary(const struct launch *launch)
         stats ? trace_read(&path, 1, options, stats_sink(stats), &error) : error_no_memory(&error);
     bool is_empty = ok && !stats->row_count && !stats->dropped;
     if (is_empty) {
-        say("nothing was recorded. opscope sees PyTorch's operators, and the spans of programs "
-            "that link it or import it: `opscope doctor` checks this machine");
+        say("nothing was recorded. opscope sees the operators of PyTorch and llama.cpp, and the "
+            "spans of programs that link it or import it: `opscope doctor` checks this machine");
     } else if (ok) {
         fputc('\n', stderr);
         print_stats(stderr, stats, (struct render_options){.top = SUMMARY_ROWS}, &error);
@@ -139,11 +153,12 @@ static bool print_summary(const struct launch *launch)
     } else {
         say("%s", error.text);
     }
+    struct findings findings = {!is_empty, ok && has_memory(stats)};
     stats_destroy(stats);
-    return !is_empty;
+    return findings;
 }
 
-static void print_next_steps(const char *path, size_t left, bool has_events)
+static void print_next_steps(const char *path, size_t left, struct findings findings)
 {
     char here[PATH_MAX];
     struct stat status = {0};
@@ -160,11 +175,13 @@ static void print_next_steps(const char *path, size_t left, bool has_events)
                 "  some processes are still running or await recovery; when they are done:\n"
                 "                    opscope recover %s\n",
                 name);
-    if (has_events)
+    if (findings.has_events)
         fprintf(stderr, "  the whole table:  opscope stats %s\n", name);
-    if (has_events && text_has_suffix(path, ops_format.extension))
+    if (findings.has_memory)
+        fprintf(stderr, "  the memory peak:  opscope memory %s\n", name);
+    if (findings.has_events && text_has_suffix(path, ops_format.extension))
         fprintf(stderr, "  for a timeline:   opscope convert %s -o timeline.json.gz\n", name);
-    else if (has_events)
+    else if (findings.has_events)
         fprintf(stderr, "  the timeline:     open it at https://ui.perfetto.dev\n");
     buffer_free(&word);
 }
@@ -176,11 +193,11 @@ static void conclude(struct launch *launch)
     size_t left;
     if (!run_trace_check(&launch->trace))
         return;
-    bool has_events = print_summary(launch);
+    struct findings findings = print_summary(launch);
     if (launch->trace.scratch[0]) {
         run_trace_discard(&launch->trace);
     } else if (trace_gather(path, &left, &error)) {
-        print_next_steps(path, left, has_events);
+        print_next_steps(path, left, findings);
     } else {
         say("%s. The trace is whole in '%s" PARTS_SUFFIX "', where every verb reads it, and "
             "`opscope recover` finishes the job",
@@ -198,11 +215,11 @@ static int cannot_run(const char *program, int cause)
 
 static int run(int argc, char **argv)
 {
-    static const struct option options[] = {{"output", required_argument, NULL, 'o'},
-                                            {"set", required_argument, NULL, 's'},
-                                            {"paused", no_argument, NULL, 'p'},
-                                            {0}};
-    static struct launch launch = {.name = "profile.ops"};
+    static const struct option options[] = {
+        {"output", required_argument, NULL, 'o'}, {"set", required_argument, NULL, 's'},
+        {"paused", no_argument, NULL, 'p'},       {"malloc", no_argument, NULL, 'm'},
+        {"no-ggml", no_argument, NULL, 'g'},      {0}};
+    static struct launch launch = {.name = "profile.ops", .preloads.has_ggml = true};
     struct error error;
     settings_set_defaults(&launch.settings);
     settings_read_environment(&launch.settings);
@@ -211,6 +228,10 @@ static int run(int argc, char **argv)
             launch.name = optarg;
         else if (option == 'p')
             buffer_put_text(&launch.commands, "pause\n");
+        else if (option == 'm')
+            launch.preloads.has_malloc = true;
+        else if (option == 'g')
+            launch.preloads.has_ggml = false;
         else if (!add_setting(&launch, optarg, &error))
             return report_error(&error, STATUS_OWN_FAILURE);
     }
@@ -218,12 +239,16 @@ static int run(int argc, char **argv)
         return verb_usage_error(&run_verb, "run needs a command");
     if (!launch.name[0])
         return verb_usage_error(&run_verb, "-o needs a file name");
+    if (launch.preloads.has_malloc && !launch.settings.profile_memory &&
+        !launch.settings.profile_all)
+        return verb_usage_error(&run_verb, "--malloc needs profile_memory, which is off");
 
     /* Looked for first, so that a mistyped command does not move the last trace aside. */
     char program[PATH_MAX];
     if (!find_program(argv[optind], program))
         return cannot_run(argv[optind], errno);
     if (!settings_check(&launch.settings, &error) || !fix_journal_dir(&launch, &error) ||
+        !preloads_locate(&launch.preloads, &error) ||
         !run_trace_claim(&launch.trace, launch.name, &launch.settings, launch.journal_dir, &error))
         return report_error(&error, STATUS_OWN_FAILURE);
     bool has_forked = false;
@@ -242,7 +267,7 @@ const struct verb run_verb = {
     .name = "run",
     .summary = "record a command and its children, and print the table",
     .help =
-        "Usage: opscope run [-o FILE] [--set KEY=VALUE]... [--paused] -- COMMAND [ARGUMENT...]\n"
+        "Usage: opscope run [-o FILE] [--set KEY=VALUE]... [OPTION]... -- COMMAND [ARGUMENT...]\n"
         "\n"
         "Records COMMAND and its children into one file, and prints the top of the table to\n"
         "stderr. The trace survives however they end. It exits as COMMAND did; its own\n"
@@ -251,10 +276,13 @@ const struct verb run_verb = {
         "  -o, --output FILE    profile.ops by default; also .json, .json.gz and /dev/null\n"
         "  -s, --set KEY=VALUE  one of the settings below; so is OPSCOPE_<KEY>\n"
         "      --paused         record nothing until `opscope ctl PID resume`\n"
+        "      --malloc         record every malloc() and free(), for `opscope memory`\n"
+        "      --no-ggml        do not preload the library that sees llama.cpp's operators\n"
         "\n"
         "Examples:\n"
         "  opscope run -o profile.json -- python train.py\n"
         "  opscope run --set keep_last=500MB -- ./long_job.sh\n"
+        "  opscope run -- llama-bench -m model.gguf\n"
         "\n"
         "Settings, with their defaults:\n",
     .run = run,
