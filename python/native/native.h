@@ -56,6 +56,7 @@ void span_args_destroy(struct span_args *args);
 /* ---- Each adds its file's part to the module ---- */
 
 int control_add(PyObject *module);
+int memory_scope_add(PyObject *module);
 int objects_add(PyObject *module);
 int span_add(PyObject *module);
 int thread_name_add(PyObject *module);

@@ -1,13 +1,12 @@
 """MXNet's `mxnet.profiler`, name for name: `from opscope import profiler`."""
 
-import contextlib
-import contextvars
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 from opscope import _capture, _native
 from opscope._objects import Counter, Domain, Event, Frame, Marker, Task
+from opscope._scope import scope
 
 __all__ = [
     "Counter",
@@ -36,9 +35,6 @@ _Flags = Mapping[str, object] | Iterable[tuple[str, object]]
 
 _LAYOUTS = {"table": "mxnet", "json": "mxnet-json"}
 _SORT_KEYS = ("total", "avg", "min", "max", "count")
-_NO_SCOPE = "<unk>:"
-
-_current_scope = contextvars.ContextVar("opscope.profiler.scope", default=_NO_SCOPE)
 
 profiler_kvstore_handle: object = None
 
@@ -117,20 +113,6 @@ def dumps(
     wanted = _native.get(b"aggregate_stats") != b"false"
     statistics = _native.stats_take(reset and wanted)  # it flushes either way
     return _native.stats_render(statistics, _LAYOUTS[format], sort_by, ascending) if wanted else ""
-
-
-@contextlib.contextmanager
-def scope(name: str = _NO_SCOPE, append_mode: bool = True) -> Iterator[str]:
-    """Yield the name of a memory scope: "b" inside "a" is "a:b:". It adds nothing to the trace."""
-    if not name.endswith(":"):
-        name += ":"
-    if append_mode and _current_scope.get() != _NO_SCOPE:
-        name = _current_scope.get() + name
-    token = _current_scope.set(name)
-    try:
-        yield name
-    finally:
-        _current_scope.reset(token)
 
 
 def _warn_deprecated(old: str, new: str) -> None:
