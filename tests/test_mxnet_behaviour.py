@@ -1,4 +1,7 @@
-"""What MXNet's own tests ask of its profiler, and the rest of its Python interface."""
+"""What MXNet's own tests ask of its profiler, and the rest of its Python interface.
+
+Those that need operators are in test_mxnet_engine.py.
+"""
 
 import pytest
 
@@ -37,6 +40,46 @@ def test_deprecated_functions_warn_and_work(python, tmp_path):
         assert all(w.filename == __file__ and "deprecated" in str(w.message) for w in caught)
     """)
     assert read_counts(tmp_path / "a.json") == {"task": 1, "eager": 1}
+
+
+def test_deprecated_functions_then_a_dump_after_the_stop(python, tmp_path):
+    python("""
+        profiler.profiler_set_config(mode="symbolic", filename="a.json")
+        profiler.set_state("run")
+        assert str(profiler.Domain(name="PythonDomain")) == "PythonDomain"
+        profiler.set_state("stop")
+        profiler.dump()
+    """)
+    assert read_counts(tmp_path / "a.json") == {}
+
+
+def test_one_process_takes_a_new_file_and_mode_for_each_test(python, tmp_path):
+    python("""
+        for number, continuous in enumerate([False, True, True, False, False, True]):
+            profiler.set_config(profile_all=True, filename=f"{number}.json",
+                                continuous_dump=continuous, aggregate_stats=number % 2)
+            profiler.set_state("run")
+            record(f"test {number}")
+            if number % 3:
+                profiler.dump(number % 3 == 1)
+            profiler.set_state("stop")
+    """)
+    assert {name: read_counts(tmp_path / name) for name in file_names(tmp_path)} == {
+        f"{number}.json": {f"test {number}": 1} for number in range(6)
+    }
+
+
+def test_each_ranks_file_parses_after_a_stop_with_no_dump(python, tmp_path):
+    for rank in range(2):
+        script = """
+            profiler.set_config(filename="rank%r_worker.json", profile_process="worker")
+            profiler.set_state("run", profile_process="worker")
+            record("push")
+            profiler.set_state("stop", profile_process="worker")
+            os._exit(0)
+        """
+        python(script, env={"RANK": rank})
+        assert read_counts(tmp_path / f"rank{rank}_worker.json") == {"push": 1}
 
 
 def test_counter_takes_a_hundred_thousand_steps(python, tmp_path):

@@ -1,14 +1,36 @@
-"""Real MXNet, and readers that reduce its output and ours to what must be the same."""
+"""Runs a script on real MXNet and on opscope, and reduces the output to what must be the same."""
 
 import json
 import os
 import re
+import sys
+import textwrap
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
-from support import chrome, paths
+from support import chrome, paths, processes
+
+PRELUDE = """
+import json, os, shutil, time, warnings
+
+seen = {}
+
+def attempt(label, function, *args, **kwargs):
+    try:
+        function(*args, **kwargs)
+        seen[label] = "works"
+    except Exception as error:
+        seen[label] = next(k.__name__ for k in type(error).__mro__ if k.__module__ == "builtins")
+
+def repeat(duration, times=1, seconds=0):
+    for _ in range(times):
+        duration.start()
+        time.sleep(seconds)
+        duration.stop()
+"""
 
 
 def real_python():
@@ -21,6 +43,28 @@ def real_package():
     """The folder with libmxnet.so and include/."""
     (folder,) = Path(real_python()).parents[1].glob("lib/python3.??/site-packages/mxnet")
     return folder
+
+
+class Outcome(NamedTuple):
+    seen: dict
+    folder: Path
+
+
+def on_both(folder, script, *, real="", ours="", env=None):
+    """(real, ours). Each may have a preamble of its own, for tensors."""
+    outcomes = []
+    for package, python, preamble in (
+        ("mxnet", real_python(), real),
+        ("opscope", sys.executable, ours),
+    ):
+        parts = [f"from {package} import profiler", PRELUDE, preamble, script]
+        source = "\n".join(map(textwrap.dedent, [*parts, "print(json.dumps(seen))"]))
+        place = folder / f"on_{package}"
+        place.mkdir()
+        (place / "script.py").write_text(source)
+        result = processes.run([python, "script.py"], cwd=place, env=env)
+        outcomes.append(Outcome(json.loads(result.stdout), place))
+    return outcomes
 
 
 def listed(words):
@@ -64,9 +108,10 @@ def trace_outline(path):
     listed("one `X` event")
     listed("an `i` event")
     events = chrome.load_events(path)
-    if any(e["ph"] == "b" and e["cat"].endswith(("operator", "Operator")) for e in events):
-        listed("An operator is in the trace twice")
-    spans = [e for e in events if e["ph"] in "XBb(" and (e["ph"], e["cat"]) != ("b", "operator")]
+    listed("An operator is in the trace twice")
+    copied = {(e["cat"], e["name"]) for e in events if e["ph"] == "B"}
+    spans = [e for e in events if e["ph"] in "XB("]
+    spans += [e for e in events if e["ph"] == "b" and (e["cat"], e["name"]) not in copied]
     return {
         "spans": Counter((e["cat"], e["name"]) for e in spans),
         "markers": sorted((e["cat"], e["name"], e["s"]) for e in events if e["ph"] in "in"),
