@@ -2,8 +2,8 @@
 #include "cli/verb.h"
 #include "opscope/opscope.h"
 
-static const struct verb *const verbs[] = {&run_verb, &stats_verb,   &convert_verb, &top_verb,
-                                           &ctl_verb, &recover_verb, &doctor_verb};
+static const struct verb *const verbs[] = {&run_verb, &stats_verb, &memory_verb,  &convert_verb,
+                                           &top_verb, &ctl_verb,   &recover_verb, &doctor_verb};
 
 static void print_overview(FILE *to)
 {
@@ -13,6 +13,7 @@ static void print_overview(FILE *to)
           "  opscope run -- python train.py                  record a job, and print its table\n"
           "  opscope run -o profile.json -- python train.py  the same, for ui.perfetto.dev\n"
           "  opscope stats profile.ops --sort self           print the table again\n"
+          "  opscope memory profile.ops                      the memory peak, and who held it\n"
           "\n"
           "Usage: opscope VERB [OPTION...]\n"
           "\n",
