@@ -4,64 +4,86 @@
 
 #include <ATen/core/ivalue.h>
 
+#include <algorithm>
 #include <array>
+#include <cctype>
 #include <charconv>
 #include <cstdint>
 #include <cstring>
-#include <string_view>
 
 namespace opscope_torch
 {
 
-// Text on the stack that ends in "..." when it is too long for the recorder.
+// Text on the stack that ends in "..." when it is too long for the recorder. A piece is written
+// first and checked afterwards, for which there is room to spare past the limit.
 class BoundedText
 {
 public:
-    BoundedText() { bytes_[0] = '\0'; }
-
-    void add(std::string_view text)
+    template <size_t Size> void add_literal(const char (&text)[Size])
     {
-        if (full_)
-            return;
-        full_ = size_ + text.size() + ellipsis.size() >= bytes_.size();
-        if (full_)
-            text = ellipsis;
-        std::memcpy(&bytes_[size_], text.data(), text.size());
-        size_ += text.size();
-        bytes_[size_] = '\0';
+        static_assert(Size <= longest_piece);
+        const size_t size = size_;
+        std::memcpy(&bytes_[size], text, Size);
+        end_piece(size + Size - 1);
     }
 
-    void add(int64_t number)
+    // For a few letters, a loop is quicker than strlen() and memcpy().
+    void add_word(const char *word)
     {
-        std::array<char, 20> digits;
-        const char *end = std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr;
-        add(std::string_view(digits.data(), end - digits.data()));
+        size_t size = size_;
+        for (const size_t end = size + longest_piece; *word && size < end; word++)
+            bytes_[size++] = *word;
+        end_piece(size);
+    }
+
+    void add_number(int64_t number)
+    {
+        char *start = &bytes_[size_];
+        end_piece(std::to_chars(start, start + longest_piece, number).ptr - bytes_.data());
+    }
+
+    void finish()
+    {
+        if (size_ < limit) {
+            bytes_[size_] = '\0';
+            return;
+        }
+        while (std::isalnum(bytes_[size_ - 1])) // half a number would be another number
+            size_--;
+        std::memcpy(&bytes_[size_], "...", sizeof "...");
     }
 
     const char *c_str() const { return bytes_.data(); }
 
 private:
-    static constexpr std::string_view ellipsis = "...";
+    void end_piece(size_t size) { size_ = std::min(size, limit); }
 
-    std::array<char, 2048> bytes_;
+    static constexpr size_t limit = 2048 - sizeof "...";
+    static constexpr size_t longest_piece = 32;
+
+    std::array<char, limit + longest_piece> bytes_;
     size_t size_ = 0;
-    bool full_ = false;
 };
 
 class Shapes
 {
 public:
-    explicit Shapes(c10::ArrayRef<const c10::IValue> inputs) { add_list(inputs); }
+    explicit Shapes(c10::ArrayRef<const c10::IValue> inputs)
+    {
+        add_list(inputs);
+        sizes_.finish();
+        dtypes_.finish();
+    }
 
     bool has_tensor() const { return has_tensor_; }
     const char *sizes() const { return sizes_.c_str(); }
     const char *dtypes() const { return dtypes_.c_str(); }
 
 private:
-    void add_to_both(std::string_view text)
+    template <size_t Size> void add_to_both(const char (&text)[Size])
     {
-        sizes_.add(text);
-        dtypes_.add(text);
+        sizes_.add_literal(text);
+        dtypes_.add_literal(text);
     }
 
     template <typename Values> void add_list(const Values &values)
@@ -82,29 +104,29 @@ private:
         } else if (value.isTensorList()) {
             add_list(value.toListRef());
         } else {
-            sizes_.add("[]");
-            dtypes_.add("-");
+            sizes_.add_literal("[]");
+            dtypes_.add_literal("-");
         }
     }
 
     void add_tensor(const at::Tensor &tensor)
     {
         has_tensor_ = true;
-        dtypes_.add(c10::toString(tensor.scalar_type()));
+        dtypes_.add_word(c10::toString(tensor.scalar_type()));
         const c10::TensorImpl &impl = *tensor.unsafeGetTensorImpl();
         if (tensor.is_nested() || impl.has_symbolic_sizes_strides()) {
-            sizes_.add("null");
+            sizes_.add_literal("null");
             return;
         }
         // Not sizes(), which for a Python subclass may run the program's code.
         const c10::IntArrayRef sizes = impl.sizes_default();
-        sizes_.add("[");
+        sizes_.add_literal("[");
         for (size_t i = 0; i < sizes.size(); i++) {
             if (i > 0)
-                sizes_.add(", ");
-            sizes_.add(sizes[i]);
+                sizes_.add_literal(", ");
+            sizes_.add_number(sizes[i]);
         }
-        sizes_.add("]");
+        sizes_.add_literal("]");
     }
 
     BoundedText sizes_, dtypes_;
