@@ -5,6 +5,7 @@ Prints rows of label, figure, target and ok or MISS. A row with no target has "-
 
 import contextlib
 import ctypes
+import functools
 import gc
 import operator
 import os
@@ -44,8 +45,8 @@ class Workload:
                     state = self.cell(item, state)
 
 
-def torch_profiler() -> torch.profiler.profile:
-    return torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU])
+def torch_profiler(**settings: bool) -> torch.profiler.profile:
+    return torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], **settings)
 
 
 def operators_in(block: opscope.profile) -> int:
@@ -53,6 +54,17 @@ def operators_in(block: opscope.profile) -> int:
     if stats["dropped"] or not stats["spans"]:
         raise SystemExit(f"operators were lost, so the figures would be wrong:\n{block.table()}")
     return sum(row["count"] for row in stats["spans"])
+
+
+def memory_events_in(block: opscope.profile) -> int:
+    return sum(row["count"] for row in block.stats()["counters"] if row["name"] == "Memory: cpu/0")
+
+
+def memory_events_a_step(workload: Workload) -> int:
+    """Allocations and frees, by torch.profiler's count."""
+    with torch_profiler(profile_memory=True) as profiler:
+        workload.run(1)
+    return sum(event.name() == "[memory]" for event in profiler.profiler.kineto_results.events())
 
 
 def resident_bytes() -> int:
@@ -64,7 +76,7 @@ def resident_bytes() -> int:
 def measure_memory(workload: Workload) -> int:
     """Runs first, in a process that has never recorded. Returns the operators in a step."""
     before = resident_bytes()
-    with opscope.profile("long.ops") as block:
+    with opscope.profile("long.ops", profile_memory=False) as block:
         workload.run(1)
         per_step = operators_in(block)
         steps = MILLION // per_step + 1
@@ -94,19 +106,25 @@ def time_round(workload: Workload, profiler: contextlib.AbstractContextManager[A
     return statistics.median(times)
 
 
-def measure_overhead(workload: Workload, per_step: int) -> None:
-    block = opscope.profile()
+def measure_overhead(workload: Workload, per_step: int, label: str, *, detailed: bool) -> None:
+    """Both profilers get the same settings: shapes and memory on if `detailed`, and else off."""
+    settings = {"record_shapes": detailed, "profile_memory": detailed}
+    memory_events = memory_events_a_step(workload) if detailed else 0
+    block = opscope.profile(**settings)
     profilers: dict[str, Callable[[], Any]] = {
         "none": contextlib.nullcontext,
-        "torch": torch_profiler,
+        "torch": functools.partial(torch_profiler, **settings),
         "opscope": lambda: block,
     }
     times: dict[str, list[float]] = {name: [] for name in profilers}
+    steps = STEPS_PER_ROUND + 1
     for _ in range(ROUNDS):
         for name, profiler in profilers.items():
             times[name].append(time_round(workload, profiler()) / per_step)
-        if operators_in(block) != per_step * (STEPS_PER_ROUND + 1):
+        if operators_in(block) != per_step * steps:
             raise SystemExit("a round recorded the wrong number of operators")
+        if memory_events_in(block) != memory_events * steps:
+            raise SystemExit("a round recorded the wrong number of allocations and frees")
     # A shared machine's speed drifts, so each round is compared with its own baseline.
     theirs, ours = (
         statistics.median(map(operator.sub, times[name], times["none"]))
@@ -114,9 +132,9 @@ def measure_overhead(workload: Workload, per_step: int) -> None:
     )
     ratio = ours / theirs
     report("PyTorch operator, not profiled", f"{statistics.median(times['none']):.0f} ns")
-    report("added by torch.profiler", f"{theirs:.0f} ns")
-    report("added by opscope", f"{ours:.0f} ns")
-    report("added time, against torch.profiler", f"{ratio:.2f}x", "<= 0.55x", ratio <= 0.55)
+    report(f"added by torch.profiler, {label}", f"{theirs:.0f} ns")
+    report(f"added by opscope, {label}", f"{ours:.0f} ns")
+    report(f"against torch.profiler, {label}", f"{ratio:.2f}x", "<= 0.55x", ratio <= 0.55)
 
 
 def measure_stop(workload: Workload, per_step: int) -> None:
@@ -146,7 +164,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         per_step = measure_memory(workload)
-        measure_overhead(workload, per_step)
+        measure_overhead(workload, per_step, "no shapes or memory", detailed=False)
+        measure_overhead(workload, per_step, "shapes and memory", detailed=True)
         measure_stop(workload, per_step)
 
 
