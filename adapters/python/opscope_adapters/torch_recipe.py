@@ -1,7 +1,8 @@
-"""How to compile the shim against the torch that is loaded."""
+"""How to compile the shims against the torch that is loaded."""
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from . import library, shim_cache
 
 SONAME = "libopscope_torch.so"
+_CUDA_SONAME = "libopscope_torch_cuda.so"
 
 
 def _language_standard(root: Path) -> str:
@@ -21,22 +23,53 @@ def _language_standard(root: Path) -> str:
 
 
 def recipe(root: Path) -> shim_cache.Recipe:
+    """The shim for operators and the CPU allocator. `root` is torch's package."""
+    return _recipe(root, Path(library.SHARE, "pytorch"), SONAME, "-ltorch_cpu")
+
+
+def cuda_recipe(root: Path) -> shim_cache.Recipe:
+    """The shim for the CUDA caching allocator."""
+    base = _recipe(root, Path(library.SHARE, "pytorch", "cuda"), _CUDA_SONAME, "-lc10_cuda")
+    search = [*base.search, *(f"-isystem{folder}" for folder in _cuda_headers(root))]
+    return base._replace(runtime=f"{base.runtime} (GPU memory)", search=search)
+
+
+def _cuda_headers(root: Path) -> list[Path]:
+    """The folders that may hold CUDA's headers, those closest to this torch first."""
+    packages, prefix = root.parent, _library_folder(root).parent
+    major = str(sys.modules["torch.version"].cuda).partition(".")[0]
+    toolkits = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
+    places = [
+        *(packages / "nvidia" / name for name in (f"cu{major}", "cuda_runtime", "cuda_nvcc")),
+        *sorted(prefix.glob("targets/*-linux")),  # conda's
+        # The runtime's wheel lacks crt/, which its headers include. torch requires triton.
+        packages / "triton" / "backends" / "nvidia",
+        *(Path(toolkit) for toolkit in toolkits if toolkit),
+    ]
+    return [place / "include" for place in places if (place / "include").is_dir()]
+
+
+def _library_folder(root: Path) -> Path:
+    """conda keeps the libraries and the headers in the prefix that this link leads to."""
+    return (root / "lib" / "libtorch_cpu.so").resolve().parent
+
+
+def _recipe(root: Path, shim: Path, soname: str, torch_library: str) -> shim_cache.Recipe:
     version = sys.modules["torch.version"]
     new_abi = getattr(sys.modules["torch._C"], "_GLIBCXX_USE_CXX11_ABI", True)
     flags = [_language_standard(root), "-O2", "-fPIC", "-fvisibility=hidden", "-shared"]
-    flags += [f"-D_GLIBCXX_USE_CXX11_ABI={int(new_abi)}", f"-Wl,-soname,{SONAME}"]
+    flags += [f"-D_GLIBCXX_USE_CXX11_ABI={int(new_abi)}", f"-Wl,-soname,{soname}"]
+    flags.append("-Wl,-z,nodelete")  # torch keeps pointers into it
     if not getattr(version, "debug", False):
         flags.append("-DNDEBUG")  # RecordFunction has other fields without it
 
-    # conda keeps the headers in the prefix that the library's link leads to.
-    torch_cpu = (root / "lib" / "libtorch_cpu.so").resolve()
-    folders = (root / "include", torch_cpu.parent.parent / "include")
+    torch_cpu = root / "lib" / "libtorch_cpu.so"
+    folders = (root / "include", _library_folder(root).parent / "include")
     headers = [folder for folder in folders if (folder / "ATen" / "record_function.h").exists()]
     ours = Path(library.PREFIX)
     search = [f"-I{ours / 'include'}", f"-L{ours / 'lib'}", f"-L{root / 'lib'}"]
     search += [f"-isystem{folder}" for folder in headers[:1]]
 
-    shim = Path(library.SHARE, "pytorch")
     return shim_cache.Recipe(
         runtime=f"torch {version.__version__}",
         build=f"{getattr(version, 'git_version', '')} {torch_cpu.stat().st_size}",
@@ -45,5 +78,5 @@ def recipe(root: Path) -> shim_cache.Recipe:
         flags=flags,
         search=search,
         # No run path: all three are loaded before the shim, and are found by soname.
-        libraries=["-lopscope", "-ltorch_cpu", "-lc10"],
+        libraries=["-lopscope", torch_library, "-lc10"],
     )
