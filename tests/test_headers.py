@@ -181,6 +181,7 @@ def test_every_call_records(c_program, run, tmp_path, flags):
         ("macro", "named"): 1,
         ("operator", "dot"): 1,
         ("operator", "add"): 1,
+        ("Custom Operator", "Mine::pure_python"): 1,
         ("MXNET_C_API", "use_macros"): 1,
         ("MXNET_C_API", "call"): 1,
         ("plain", "span"): 1,
@@ -206,6 +207,7 @@ def test_cxx_spans_end_once_however_they_are_moved_or_left(every_class):
         ("span", "replaced"): 1,
         ("span", "unwound"): 1,
         ("operator", "early"): 1,
+        ("Custom Operator", "_backward_Mine::pure_python"): 1,
         ("MXNET_C_API", "released"): 1,
         ("domain", "task"): 1,
         ("domain,frame", "frame"): 3,
@@ -231,6 +233,8 @@ def test_cxx_values_keep_their_types(every_class):
     samples = chrome.counter_samples(events)
     assert samples["domain", "counter"] == [5_000_000_000, 4_999_999_999, 0.5, 0.75]
     assert samples["domain", "frames"] == [3, 1.5]
+    assert samples["Device Storage", "Memory: cpu/0"] == [1, 3, 2]
+    assert [e["block"].get("scope") for e in events if "block" in e] == ["inner:", None, None]
 
 
 def test_cxx_failures_are_false_and_harmless(c_program, run, tmp_path):

@@ -128,6 +128,15 @@ public:
     {
         return Name(opscope_intern_operator(name.get(), device.get(), mode));
     }
+    static Name custom_op(Text name, Text device = nullptr,
+                          opscope_pass pass = OPSCOPE_FORWARD) noexcept
+    {
+        return Name(opscope_intern_custom_operator(name.get(), device.get(), pass));
+    }
+    static Name layer(Text path, opscope_pass pass = OPSCOPE_FORWARD) noexcept
+    {
+        return Name(opscope_intern_layer(path.get(), pass));
+    }
     static Name api(Text name, Text category = nullptr) noexcept
     {
         return Name(opscope_intern_api(category.get(), name.get()));
@@ -217,6 +226,40 @@ private:
     }
 
     opscope_span span_;
+};
+
+// What an allocator reports to, for one device.
+class Memory
+{
+public:
+    explicit Memory(Text device) noexcept : id_(opscope_intern_memory(device.get())) {}
+
+    void allocated(const void *address, size_t requested, size_t actual = 0, bool from_pool = false,
+                   Name label = Name()) const noexcept
+    {
+        opscope_allocated(id_, address, requested, actual, from_pool, label.get());
+    }
+    void freed(const void *address, bool to_pool = false) const noexcept
+    {
+        opscope_freed(id_, address, to_pool);
+    }
+
+private:
+    opscope_name id_;
+};
+
+// Owns the blocks that its thread allocates while it lives. It stays on that thread.
+class MemoryScope
+{
+public:
+    explicit MemoryScope(Name scope) noexcept : outer_(opscope_set_memory_scope(scope.get())) {}
+    explicit MemoryScope(Text scope) noexcept : MemoryScope(Name::key(scope)) {}
+    MemoryScope(const MemoryScope &) = delete;
+    MemoryScope &operator=(const MemoryScope &) = delete;
+    ~MemoryScope() { opscope_set_memory_scope(outer_); }
+
+private:
+    opscope_name outer_;
 };
 
 class Domain : public detail::Object<opscope_domain>

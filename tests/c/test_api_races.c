@@ -46,6 +46,9 @@ static void record_one_of_everything(int round)
     note(opscope_task_start(shared.task));
     note(opscope_counter_add(shared.counter, 1));
     note(opscope_task_stop(shared.task));
+    opscope_name memory = opscope_intern_memory("gpu/0");
+    opscope_allocated(memory, &name[round % 2], sizeof name, 0, false, 0);
+    opscope_freed(memory, &name[1 - round % 2], round % 3);
     opscope_end(span);
     swap_with_mailbox(opscope_begin(opscope_intern("test", "handed")));
     if (round % 100 == 0) {

@@ -39,9 +39,21 @@ static void use_spans(void)
     opscope_end(span);
     opscope_end(opscope_begin(opscope_intern_operator("add", NULL, OPSCOPE_IMPERATIVE)));
     opscope_end(opscope_begin(opscope_intern_api(NULL, "call")));
+    opscope_end(opscope_begin(opscope_intern_custom_operator("Mine", NULL, OPSCOPE_FORWARD)));
+    opscope_end(opscope_begin(opscope_intern_layer("net.fc", OPSCOPE_BACKWARD)));
     opscope_sample(opscope_intern("plain", "sample"), 1);
     opscope_sample_double(opscope_intern("plain", "sample"), 1.5);
     opscope_instant(opscope_intern("plain", "instant"), OPSCOPE_MARK_THREAD);
+}
+
+static void use_memory(void)
+{
+    static char block[8];
+    opscope_name memory = opscope_intern_memory("cpu/0");
+    opscope_name outer = opscope_set_memory_scope(opscope_intern("", "scope:"));
+    opscope_allocated(memory, block, sizeof block, 0, false, opscope_intern("", "block"));
+    opscope_freed(memory, block, false);
+    opscope_set_memory_scope(outer);
 }
 
 static void use_objects(void)
@@ -85,6 +97,7 @@ int main(void)
     CHECK(opscope_start() == 0 && opscope_pause() == 0 && opscope_resume() == 0);
     use_macros("scope");
     use_spans();
+    use_memory();
     use_objects();
     CHECK(opscope_step() == 0 && opscope_dump(false) == 0 && opscope_stop() == 0);
     CHECK(opscope_get_state() == OPSCOPE_STOPPED);

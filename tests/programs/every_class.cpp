@@ -44,6 +44,20 @@ void use_arguments()
     span.arg(opscope::Name::key("string"), std::string("owned"));
 }
 
+void use_runtime_names()
+{
+    static char blocks[2];
+    const opscope::Memory memory("cpu/0");
+    opscope::Span layer(opscope::Name::layer("net.fc"));
+    opscope::Span custom(opscope::Name::custom_op("Mine", "cpu/0", OPSCOPE_BACKWARD));
+    {
+        opscope::MemoryScope scope("inner:");
+        memory.allocated(&blocks[0], 1);
+    }
+    memory.allocated(&blocks[1], 2, 512, true, opscope::Name::key("label"));
+    memory.freed(&blocks[0]);
+}
+
 void use_moves()
 {
     opscope::Span first(opscope::Name("span", "moved"));
@@ -104,6 +118,7 @@ int main()
         opscope::Recording moved(std::move(recording));
         use_arguments();
         use_moves();
+        use_runtime_names();
         use_objects();
     }
     CHECK(opscope_get_state() == OPSCOPE_STOPPED);

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <opscope/opscope.h>
+#include <opscope/adapter.h>
 
 static void require(int status)
 {
@@ -68,6 +68,23 @@ static void hand_over(void)
     require(pthread_join(thread, NULL));
 }
 
+static void allocate_and_point(long round)
+{
+    static char blocks[2];
+    opscope_name memory = opscope_intern_memory("cpu/0"), arrow = opscope_intern("work", "arrow");
+    int64_t start_ns = opscope_adapter_now_ns();
+    opscope_span from = begin("from");
+    uint64_t flow = opscope_adapter_flow_start(from, arrow);
+    opscope_allocated(memory, &blocks[round % 2], 100 + (size_t)round, 512, round > 0, key("x"));
+    opscope_end(from);
+    opscope_span to = begin("to");
+    opscope_adapter_flow_end(to, arrow, flow);
+    opscope_freed(memory, &blocks[1 - round % 2], true);
+    opscope_end(to);
+    opscope_adapter_report(key("device"), opscope_intern("work", "reported"), start_ns,
+                           opscope_adapter_now_ns(), key("round"), round);
+}
+
 static void burst(long count)
 {
     opscope_name name = opscope_intern("work", "burst");
@@ -94,6 +111,7 @@ int main(int argc, char **argv)
         nest(round);
         overlap();
         hand_over();
+        allocate_and_point(round);
         opscope_sample(opscope_intern("level", "queue"), 3 - round);
         opscope_sample_double(opscope_intern("level", "loss"), 1.0 / (double)(round + 3));
         opscope_instant(opscope_intern("note", "tick"), (opscope_mark_scope)(round % 5));

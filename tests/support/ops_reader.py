@@ -26,7 +26,11 @@ Record = IntEnum(
     "PADDING PROCESS INTERVAL NAME TRACK OPEN_SPAN RUN SUMMARY JOURNAL LOSS CLOCK",
     start=0,
 )
-Extra = IntEnum("Extra", "SELECT ARG END_DETACHED ABANDON COUNTER INSTANT GAP TRACK_END")
+Extra = IntEnum(
+    "Extra",
+    "SELECT ARG END_DETACHED ABANDON COUNTER INSTANT GAP TRACK_END ALLOCATION FLOW REPORTED",
+)
+WITHOUT_MOMENT = (Extra.SELECT, Extra.ARG, Extra.ABANDON, Extra.TRACK_END)
 
 
 class Cursor:
@@ -148,6 +152,26 @@ class Name(NamedTuple):
     flags: int = 0
 
 
+class Allocation(NamedTuple):
+    counter: str
+    time: int
+    total: int
+    address: int
+    bytes: int  # negative for a free
+    actual: int | None = None
+    scope: str | None = None
+    label: str | None = None
+    reused: bool = False
+
+
+class Flow(NamedTuple):
+    name: Name
+    time: int
+    phase: int
+    id: int
+    within: str | None
+
+
 @dataclass
 class Span:
     name: Name
@@ -251,6 +275,7 @@ class Stream:
 
     def __init__(self, blocks):
         self.tracks, self.spans, self.samples, self.instants = {}, [], [], []
+        self.allocations, self.flows = [], []
         self.totals = Totals()
         self.summaries = []  # (what a summary says, what the blocks before it add up to)
         self.seen = set()  # the types of the records and extras
@@ -343,7 +368,7 @@ class Stream:
     def _run(self, body):
         track, clock = self._numbered[body.varint()], body.varint()
         codes, deltas, extras = (Cursor(body.bytes()) for _ in range(3))
-        self._moment = 0
+        self._moment = self._address = self._total = self._flow = 0
         while codes:
             code = codes.varint()
             if code == 1:
@@ -373,11 +398,27 @@ class Stream:
         self.spans.append(span)
         self.totals.add_spans(span.name[:2], 1, duration, span.self_ns, duration, duration)
 
+    def _optional_name(self, body):
+        number = body.varint()
+        return self._names[number - 1].name if number else None
+
+    def _allocation(self, body, time):
+        key, flags = self._names[body.varint()][:2], body.varint()
+        self._address = (self._address + body.signed()) % 2**64
+        change = body.varint() * (-1 if flags & 1 else 1)
+        self._total = total = self._total + change + body.signed()
+        rest = ()
+        if not flags & 1:
+            actual = change + body.varint()
+            rest = actual, self._optional_name(body), self._optional_name(body), bool(flags & 2)
+        self.allocations.append(Allocation(key[1], time, total, self._address, change, *rest))
+        self.totals.add_samples(key, 1, total, total, total, time, Fraction(total))
+
     def _extra(self, track, kind, body):
         if kind not in list(Extra):
             return
         self.seen.add(Extra(kind).name)
-        if kind in (Extra.END_DETACHED, Extra.COUNTER, Extra.INSTANT, Extra.GAP):
+        if kind not in WITHOUT_MOMENT:
             self._moment += body.signed()
         time = self._moment
         if kind == Extra.SELECT:
@@ -404,6 +445,18 @@ class Stream:
             body.varint()
             self.totals.dropped += body.varint()
             self.totals.gaps += 1
+        elif kind == Extra.ALLOCATION:
+            self._allocation(body, time)
+        elif kind == Extra.FLOW:
+            name, phase = self._names[body.varint()], body.varint()
+            self._flow = (self._flow + body.signed()) % 2**64
+            within = track.open[-1].name.name if track.open else None
+            self.flows.append(Flow(name, time, phase, self._flow, within))
+        elif kind == Extra.REPORTED:
+            span = Span(self._names[body.varint()], track, None, time - body.varint(), 0, True)
+            for _ in range(body.varint()):
+                self._argument(body, span)
+            self._finish(span, time, 0)
         else:
             assert not track.open
             track.exited = True
