@@ -7,6 +7,8 @@
 #include <cstddef>
 #include <new>
 
+#include "this_thread.hpp"
+
 namespace opscope_torch
 {
 
@@ -16,6 +18,9 @@ class OpenOperator final : public at::ObserverContext
 {
 public:
     opscope_span span{};
+    Region *region = nullptr;         // one that ends with it
+    ThisThread *labelled = nullptr;   // the thread whose operator_name it has set
+    const char *outer_name = nullptr; // ... and what that was
 
     static void *operator new(std::size_t size)
     {

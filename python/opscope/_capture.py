@@ -1,7 +1,7 @@
 """The program's capture, as `profile` and `profiler` both drive it.
 
-Every call that can turn recording on goes through here, since that is when the runtimes' adapters
-are attached.
+Every call that can turn recording on or off goes through here, since that is when the runtimes'
+adapters are attached, or take their hooks out.
 """
 
 import importlib.util
@@ -9,7 +9,7 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
-from opscope import _native
+from opscope import _dynamo, _native
 
 Setting = tuple[bytes, bytes]
 
@@ -60,9 +60,15 @@ def start() -> None:
     _adapters.attach()
 
 
+def stop() -> None:
+    _native.stop()
+    _adapters.attach()
+
+
 def resume() -> None:
     _native.resume()
     _adapters.attach()
 
 
 _adapters.install()
+_adapters.imports.call_after_import("torch._dynamo", _dynamo.teach)

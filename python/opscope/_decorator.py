@@ -24,7 +24,10 @@ def decorate(timed: span, function: Any) -> Any:
         wrap = _wrap_generator
     else:
         wrap = _wrap_function
-    return functools.wraps(function)(wrap(timed, function))
+    wrapper = wrap(timed, function)
+    # torch.compile keeps a few graphs for each code object, and fails when there are more.
+    wrapper.__code__ = wrapper.__code__.replace()
+    return functools.wraps(function)(wrapper)
 
 
 def _wrap_function(timed: span, function: _Function) -> _Function:

@@ -56,6 +56,7 @@ class profile:
         # Every step runs even if one before it fails, as on a full disk.
         with contextlib.ExitStack() as steps:
             steps.callback(_open_blocks.pop, os.getpid(), None)
+            steps.callback(_capture.attach)
             steps.callback(_native.leave, outside)
             steps.callback(self._keep_statistics)
             _native.stop()

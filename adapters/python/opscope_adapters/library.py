@@ -10,7 +10,11 @@ SHARE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 PREFIX = os.path.dirname(os.path.dirname(SHARE))
 SONAME = "libopscope.so"
 
-WANTS_ADAPTERS_READY = 1 << 5  # from opscope/adapter.h
+# From opscope/adapter.h.
+WANTS_OPERATORS = 1 << 1
+WANTS_LAYERS = 1 << 4
+WANTS_ADAPTERS_READY = 1 << 5
+WANTS_LAYERS_READY = 1 << 6
 
 
 def find_loaded(soname: str = SONAME) -> ctypes.CDLL | None:

@@ -9,18 +9,27 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from . import library, shim_cache, torch_memory, torch_recipe, workers
+from . import library, shim_cache, torch_custom, torch_layers, torch_memory, torch_recipe, workers
 
 # Holds the key of a shim that could not be built, so that children neither retry nor repeat it.
 _FAILED_VARIABLE = "_OPSCOPE_TORCH_FAILED"
 
 _settled = False  # attached, or given up
+_shim: ctypes.CDLL | None = None  # once attached
+_layers: torch_layers.Layers | None = None
+_layers_failed = False
 
 
 def attach() -> None:
-    global _settled
-    if _settled or "torch.version" not in sys.modules:
-        return
+    """Also called when a recording ends, to take out what is no longer wanted."""
+    if not _settled and "torch.version" in sys.modules:
+        _attach_shim()
+    if _shim and not _layers_failed:
+        _update_layers(_shim)
+
+
+def _attach_shim() -> None:
+    global _settled, _shim
     try:
         if not library.load().opscope_adapter_wants() & library.WANTS_ADAPTERS_READY:
             return
@@ -28,10 +37,24 @@ def attach() -> None:
         shim = library.find_loaded(torch_recipe.SONAME) or _load_shim(sys.modules["torch"])
         if shim:
             _start(shim)
+            _shim = shim
     except Exception as error:
         if not _settled:
             library.say(f"PyTorch operators will not be recorded: {error}")
     _settled = True
+
+
+def _update_layers(shim: ctypes.CDLL) -> None:
+    global _layers, _layers_failed
+    try:
+        if library.load().opscope_adapter_wants() & library.WANTS_LAYERS_READY:
+            _layers = _layers or torch_layers.Layers(sys.modules["torch"], shim)
+            _layers.turn_on()
+        elif _layers:
+            _layers.turn_off()
+    except Exception as error:
+        _layers_failed = True
+        library.say(f"PyTorch layers will not be recorded: {error!r}")
 
 
 def _start(shim: ctypes.CDLL) -> None:
@@ -39,6 +62,10 @@ def _start(shim: ctypes.CDLL) -> None:
     if shim.opscope_torch_attach(_cuda_is_unusable()) != 0:
         raise shim_cache.BuildError("the recorder has no room for another adapter")
     atexit.register(shim.opscope_torch_freeze)
+    try:
+        torch_custom.attach(sys.modules["torch"], shim)
+    except Exception as error:
+        library.say(f"PyTorch's custom operators will show as plain ones: {error!r}")
 
 
 def _cuda_is_unusable() -> bool:

@@ -1,0 +1,107 @@
+"""Makes each call of an nn.Module a span, by wrapping Module.__call__ while layers are wanted.
+
+Hooks would be public, but global ones make torch.compile warn, and a module's own turn off torch's
+fused paths and end up in its pickles.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import sys
+import threading
+from types import ModuleType
+from typing import Any, Callable
+
+from . import library
+from .torch_calls import BACKWARD, FORWARD, bind, encode, hide_from_dynamo
+from .torch_paths import Layer, Names, Paths
+from .torch_steps import Steps
+
+
+class _Thread(threading.local):
+    layer: Layer | None = None
+
+
+class Layers:
+    def __init__(self, torch: ModuleType, shim: ctypes.CDLL) -> None:
+        self._module_class = torch.nn.Module
+        self._steps = Steps(torch)
+        self._wrap = functools.lru_cache(1)(_make_wrap(torch, shim, self._steps))
+        self._timed: Any = None  # while it is in place
+        self._graphs_before = 0
+
+    def turn_on(self) -> None:
+        if self._timed is None:
+            self._graphs_before = _graphs_compiled()
+            self._timed = self._wrap(self._module_class.__call__)
+            self._set_call(self._timed)
+            self._steps.turn_on()
+
+    def turn_off(self) -> None:
+        """The wrapper stays, idle, if it has been wrapped in turn or a graph may guard on it."""
+        is_outermost = self._module_class.__call__ is self._timed
+        if is_outermost and _graphs_compiled() == self._graphs_before:
+            self._set_call(self._timed.__wrapped__)
+            self._timed = None
+            self._steps.turn_off()
+
+    def _set_call(self, call: object) -> None:
+        # Dynamo goes straight to forward(), and guards on nothing else, if it knows the method.
+        for name in ("torch._dynamo.utils", "torch._dynamo.variables.nn_module"):
+            variables = getattr(sys.modules.get(name), "__dict__", {})
+            if variables.get("unpatched_nn_module_call") is self._module_class.__call__:
+                variables["unpatched_nn_module_call"] = call
+        self._module_class.__call__ = call
+
+
+def _graphs_compiled() -> int:
+    counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
+    return int(counters.get("stats", {}).get("unique_graphs", 0))
+
+
+def _make_wrap(torch: ModuleType, shim: ctypes.CDLL, steps: Steps) -> Callable[[Any], Any]:
+    recorder, name = library.load(), ctypes.c_uint32
+    wants = bind(recorder, "opscope_adapter_wants", ctypes.c_uint)
+    intern_layer = bind(recorder, "opscope_intern_layer", name, ctypes.c_char_p, ctypes.c_int)
+    enter = bind(shim, "opscope_torch_enter_layer", ctypes.c_void_p, name, name)
+    leave = bind(shim, "opscope_torch_leave", None, ctypes.c_void_p)
+    is_compiling, wants_layers = torch.compiler.is_compiling, library.WANTS_LAYERS
+
+    def intern(path: str) -> Names:
+        return intern_layer(encode(path), FORWARD), intern_layer(encode(path), BACKWARD)
+
+    paths = Paths(intern, (torch.nn.ModuleList, torch.nn.ModuleDict))
+    known, thread = paths.layers, _Thread()
+
+    def name_layer(module: Any, caller: Layer | None) -> Layer | None:
+        try:
+            return paths.name(module, caller)
+        except Exception:  # such as a module that another thread is changing; the call must go on
+            return None
+
+    def wrap(call: Any) -> Any:
+        @functools.wraps(call)
+        def timed(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if is_compiling() or not wants() & wants_layers:
+                return call(self, *args, **kwargs)
+            caller, layer = thread.layer, known.get(id(self))
+            if layer is None or layer.root() is None:
+                layer = name_layer(self, caller)
+            # A wrapper and what it wraps are one layer.
+            if layer is None or (caller is not None and caller.names == layer.names):
+                return call(self, *args, **kwargs)
+            if steps.awaits_model:
+                steps.model_called()
+            region = enter(*layer.names)
+            try:
+                thread.layer = layer
+                return call(self, *args, **kwargs)
+            finally:
+                thread.layer = caller
+                leave(region)
+
+        return hide_from_dynamo(timed)
+
+    hide_from_dynamo(name_layer, with_callees=True)
+    return wrap

@@ -1,0 +1,92 @@
+"""Marks a step each time that the program's main optimizer has made one."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections import Counter
+from types import FrameType, ModuleType
+from typing import Any, Callable
+
+from . import library
+from .torch_calls import after_init, bind, hide_from_dynamo
+
+# An optimizer that makes this many steps while the main one makes none has replaced it.
+_PATIENCE = 16
+
+
+class Steps:
+    def __init__(self, torch: ModuleType) -> None:
+        recorder = library.load()
+        self._begin = bind(recorder, "opscope_adapter_steps_begin", None)
+        self._mark = bind(recorder, "opscope_adapter_optimizer_step", None)
+        self._optimizers = sys.modules["torch.optim.optimizer"]
+        self._file = torch.optim.Optimizer.profile_hook_step.__code__.co_filename
+        self._hook = _make_hook(torch, self._count)
+        self._handle: Any = None
+        self._main: Callable[[], object] = lambda: None
+        self._others: Counter[int] = Counter()  # their steps since the main one's last, by id
+
+        # The first step starts at the first call of a module after the last optimizer was made.
+        self.awaits_model = True
+        hide_from_dynamo(Steps.model_called)
+        after_init(torch.optim.Optimizer, self._optimizer_made)
+
+    def turn_on(self) -> None:
+        self._handle = self._optimizers.register_optimizer_step_post_hook(self._hook)
+
+    def turn_off(self) -> None:
+        self._handle.remove()
+        self._main = lambda: None
+
+    def model_called(self) -> None:
+        self.awaits_model = False
+        self._begin()
+
+    def _optimizer_made(self, optimizer: object) -> None:
+        self.awaits_model = True
+        self._begin()
+
+    def _count(self, optimizer: object) -> None:
+        if self._is_inside_another_step():
+            return
+        main = self._main()
+        if main is not None and main is not optimizer:
+            self._others[id(optimizer)] += 1
+            if self._others[id(optimizer)] < _PATIENCE:
+                return
+        self._main = weakref.ref(optimizer)
+        self._others.clear()
+        self._mark()
+
+    def _is_inside_another_step(self) -> bool:
+        """By the stack, since a step that raises calls no hook and would upset a count."""
+        steps = 0
+        frame: FrameType | None = sys._getframe()
+        while frame:
+            code = frame.f_code
+            steps += code.co_name == "wrapper" and code.co_filename == self._file
+            frame = frame.f_back
+        return steps > 1
+
+
+def _graph_must_be_whole() -> bool:
+    """Dynamo runs this while it traces, and takes the result for a constant."""
+    try:
+        tracer = sys.modules["torch._dynamo.symbolic_convert"].InstructionTranslator.current_tx()
+        return bool(tracer.one_graph or getattr(tracer, "error_on_graph_break", False))
+    except (AttributeError, KeyError):
+        return True
+
+
+def _make_hook(torch: ModuleType, count: Callable[[object], None]) -> Callable[..., None]:
+    """torch's optimizers break the graph themselves, so leaving it once more costs nothing."""
+    is_traced = torch.compiler.is_dynamo_compiling
+    count_outside_graph = torch._disable_dynamo(count)
+    vars(_graph_must_be_whole)["_dynamo_marked_constant"] = True  # without importing dynamo
+
+    def after_step(optimizer: object, args: object, kwargs: object) -> None:
+        if not (is_traced() and _graph_must_be_whole()):
+            count_outside_graph(optimizer)
+
+    return hide_from_dynamo(after_step)
