@@ -126,7 +126,8 @@ def test_nothing_is_compiled_until_operators_are_wanted(python, tmp_path):
         """
         import torch
         torch.ones(2).sinh()
-        with opscope.profile("/dev/null", profile_imperative=False, profile_symbolic=False):
+        switches = dict(profile_imperative=False, profile_symbolic=False, profile_memory=False)
+        with opscope.profile("/dev/null", **switches):
             torch.ones(2).sinh()
         """,
         env={"OPSCOPE_CACHE_DIR": tmp_path / "cache"},
