@@ -53,6 +53,28 @@ void grid_add_line(struct grid *grid, const char *name, const struct figure *cel
         memcpy(line->cells, cells, grid->column_count * sizeof *cells);
 }
 
+void grid_take_heading(struct grid *grid, struct buffer *name)
+{
+    grid_add_heading(grid, buffer_text(name));
+    grid->failed |= name->failed;
+    buffer_free(name);
+}
+
+void grid_take_line(struct grid *grid, struct buffer *name, const struct figure *cells)
+{
+    grid_add_line(grid, buffer_text(name), cells);
+    grid->failed |= name->failed;
+    buffer_free(name);
+}
+
+void grid_take_rest(struct grid *grid, struct buffer *name, size_t count,
+                    const struct figure *cells)
+{
+    static const struct figure blanks[GRID_MAX_COLUMNS];
+    buffer_printf(name, "... %s more", format_count((int64_t)count).text);
+    grid_take_line(grid, name, cells ? cells : blanks);
+}
+
 void grid_free(struct grid *grid)
 {
     for (size_t i = 0; i < grid->line_count; i++)
@@ -86,8 +108,9 @@ static struct layout lay_out(const struct grid *grid, size_t width)
     if (width == DISPLAY_UNLIMITED)
         return layout;
 
+    size_t readable = MAX(grid->readable_name_width, READABLE_NAME_WIDTH);
     for (size_t kept = grid->column_count; kept > 1; kept--) {
-        size_t wanted = kept > ESSENTIAL_COLUMNS ? READABLE_NAME_WIDTH : LEAST_NAME_WIDTH;
+        size_t wanted = kept > ESSENTIAL_COLUMNS ? readable : LEAST_NAME_WIDTH;
         if (MIN(grid->name_width, wanted) + layout.figures_width <= width)
             break;
         drop_least_important(grid, &layout);

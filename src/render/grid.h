@@ -7,7 +7,7 @@
 #include "base/buffer.h"
 #include "render/units.h"
 
-enum { GRID_MAX_COLUMNS = 8 };
+enum { GRID_MAX_COLUMNS = 10 };
 
 struct grid_column {
     const char *title;
@@ -24,6 +24,7 @@ struct grid_line {
 struct grid {
     struct grid_column columns[GRID_MAX_COLUMNS];
     size_t column_count;
+    size_t readable_name_width; /* if not 0, columns are dropped sooner than names go below this */
     struct grid_line *lines;
     size_t line_count;
     size_t line_capacity;
@@ -35,6 +36,14 @@ void grid_add_heading(struct grid *grid, const char *name);
 
 /* `cells` has a figure for each column. The name may hold anything. */
 void grid_add_line(struct grid *grid, const char *name, const struct figure *cells);
+
+/* The same, and frees the name. */
+void grid_take_heading(struct grid *grid, struct buffer *name);
+void grid_take_line(struct grid *grid, struct buffer *name, const struct figure *cells);
+
+/* Adds "... N more" to `name`, and takes that line. `cells` may be NULL. */
+void grid_take_rest(struct grid *grid, struct buffer *name, size_t count,
+                    const struct figure *cells);
 
 /* One below another, with their names lined up where there is room, and an empty line before each
  * heading. `width` may be DISPLAY_UNLIMITED. */

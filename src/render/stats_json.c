@@ -1,6 +1,7 @@
 /* Statistics as JSON, a row to a line. Times are whole nanoseconds. */
 #include <inttypes.h>
 
+#include "render/breakdown.h"
 #include "render/display.h"
 #include "render/stats_view.h"
 
@@ -21,11 +22,11 @@ static void put_string(struct buffer *out, const char *key, const char *value)
     display_put_json(out, value);
 }
 
-static void open_item(struct buffer *out, size_t *written, const struct stats_row *row)
+static void open_item(struct buffer *out, size_t *written, const char *category, const char *name)
 {
     buffer_put_text(out, (*written)++ ? ",\n    {\"category\": " : "\n    {\"category\": ");
-    display_put_json(out, row->category);
-    put_string(out, "name", row->name);
+    display_put_json(out, category);
+    put_string(out, "name", name);
 }
 
 static void close_list(struct buffer *out, size_t written)
@@ -33,15 +34,21 @@ static void close_list(struct buffer *out, size_t written)
     buffer_put_text(out, written ? "\n  ],\n" : "],\n");
 }
 
+static void put_times(struct buffer *out, const int64_t *figures)
+{
+    put_integer(out, "total_ns", figures[SORT_TOTAL]);
+    put_integer(out, "self_ns", figures[SORT_SELF]);
+    put_integer(out, "min_ns", figures[SORT_MIN]);
+    put_integer(out, "max_ns", figures[SORT_MAX]);
+    put_integer(out, "p50_ns", figures[SORT_P50]);
+    put_integer(out, "p99_ns", figures[SORT_P99]);
+}
+
 static void put_spans(struct buffer *out, const struct stats_row *row)
 {
     const struct span_stats *spans = &row->spans;
-    put_integer(out, "total_ns", spans->total_ns);
-    put_integer(out, "self_ns", spans->self_ns);
-    put_integer(out, "min_ns", spans->min_ns);
-    put_integer(out, "max_ns", spans->max_ns);
-    put_integer(out, "p50_ns", span_stats_percentile_ns(spans, 50));
-    put_integer(out, "p99_ns", span_stats_percentile_ns(spans, 99));
+    struct breakdown_row plain = breakdown_row_of(row, NULL);
+    put_times(out, plain.figures);
     if (stats_row_is_frame(row))
         put_number(out, "rate_hz",
                    (struct number){.is_double = true, .real = span_stats_rate_hz(spans)});
@@ -64,12 +71,36 @@ static void put_entries(const struct stats_view *view, const char *key, enum ent
         const struct entry *entry = &view->entries[i];
         if (entry->kind != kind)
             continue;
-        open_item(out, &written, entry->row);
+        open_item(out, &written, entry->row->category, entry->row->name);
         put_integer(out, "count", entry_count_of(entry));
         if (kind == ENTRY_SPANS)
             put_spans(out, entry->row);
         else if (kind == ENTRY_COUNTER)
             put_counter(out, entry->row->counter);
+        buffer_put_char(out, '}');
+    }
+    close_list(out, written);
+}
+
+static void put_breakdown(const struct stats_view *view, struct buffer *out)
+{
+    size_t written = 0;
+    buffer_put_text(out, "  \"spans\": [");
+    for (const struct breakdown_row *row = view->rows; row < view->rows + view->row_count; row++) {
+        open_item(out, &written, row->category, row->name);
+        put_integer(out, "count", row->figures[SORT_COUNT]);
+        put_times(out, row->figures);
+        struct field fields[BREAKDOWN_MAX_FIELDS] = {0};
+        view->breakdown->fields(view->analysis, row, fields);
+        for (size_t i = 0; view->breakdown->keys[i]; i++) {
+            const char *key = view->breakdown->keys[i];
+            if (fields[i].text)
+                put_string(out, key, fields[i].text);
+            else if (fields[i].is_integer)
+                put_integer(out, key, fields[i].integer);
+            else
+                buffer_printf(out, ", \"%s\": null", key);
+        }
         buffer_put_char(out, '}');
     }
     close_list(out, written);
@@ -82,7 +113,7 @@ static void put_unfinished(const struct stats_view *view, struct buffer *out)
     for (size_t i = 0; i < view->thread_count; i++) {
         const struct unfinished_thread *thread = view->threads[i];
         for (size_t j = 0; j < thread->span_count; j++) {
-            open_item(out, &written, thread->spans[j].row);
+            open_item(out, &written, thread->spans[j].row->category, thread->spans[j].row->name);
             put_string(out, "host", thread->host);
             put_integer(out, "pid", thread->pid);
             put_integer(out, "tid", thread->tid);
@@ -100,7 +131,10 @@ void render_stats_json(struct stats_view *view, struct buffer *out)
 {
     const struct stats *stats = view->stats;
     buffer_put_text(out, "{\n");
-    put_entries(view, "spans", ENTRY_SPANS, out);
+    if (view->breakdown)
+        put_breakdown(view, out);
+    else
+        put_entries(view, "spans", ENTRY_SPANS, out);
     put_entries(view, "counters", ENTRY_COUNTER, out);
     put_entries(view, "markers", ENTRY_MARKERS, out);
     put_unfinished(view, out);

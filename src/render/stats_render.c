@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 
+#include "render/breakdown.h"
 #include "render/display.h"
 #include "render/stats_view.h"
 
@@ -11,12 +12,13 @@ enum { NARROWEST_TABLE = 20 };
 static const struct format {
     const char *name;
     void (*render)(struct stats_view *view, struct buffer *out);
+    bool is_by_name_only;
 } formats[] = {
-    {"table", render_stats_table},
-    {"json", render_stats_json},
-    {"csv", render_stats_csv},
-    {"mxnet", render_stats_mxnet},
-    {"mxnet-json", render_stats_mxnet_json},
+    {"table", render_stats_table, false},
+    {"json", render_stats_json, false},
+    {"csv", render_stats_csv, false},
+    {"mxnet", render_stats_mxnet, true},
+    {"mxnet-json", render_stats_mxnet_json, true},
 };
 
 static const char *const sort_keys[SORT_KEYS] = {
@@ -49,11 +51,18 @@ static bool parse_options(const struct render_options *options, size_t *format, 
     const char *format_names[COUNT_OF(formats)];
     for (size_t i = 0; i < COUNT_OF(formats); i++)
         format_names[i] = formats[i].name;
+    const char *sort_by = options->sort_by;
+    if (!sort_by && options->breakdown)
+        sort_by = options->breakdown->usual_order;
     /* The table heads that column "mean", and MXNet calls it "avg". */
-    bool is_mean = options->sort_by && strcmp(options->sort_by, "mean") == 0;
-    return choose("format", options->format, format_names, COUNT_OF(formats), format, error) &&
-           choose("sort key", is_mean ? "avg" : options->sort_by, sort_keys, SORT_KEYS, sort_key,
-                  error);
+    if (sort_by && strcmp(sort_by, "mean") == 0)
+        sort_by = "avg";
+    if (!choose("format", options->format, format_names, COUNT_OF(formats), format, error) ||
+        !choose("sort key", sort_by, sort_keys, SORT_KEYS, sort_key, error))
+        return false;
+    return !options->breakdown || !formats[*format].is_by_name_only ||
+           error_set(error, "the format %s has rows by name only: choose table, json or csv",
+                     formats[*format].name);
 }
 
 bool render_options_check(const struct render_options *options, struct error *error)
@@ -70,13 +79,16 @@ bool stats_render(const struct stats *stats, const struct render_options *option
         return false;
     struct stats_view view = {
         .stats = stats,
+        .breakdown = options->breakdown,
+        .analysis = options->analysis,
         .sort_key = (enum sort_key)sort_key,
+        .has_sort_key = options->sort_by != NULL,
         .ascending = options->ascending,
         .is_live = options->is_live,
         .top = options->top ? options->top : SIZE_MAX,
         .width = options->width ? MAX(options->width, NARROWEST_TABLE) : DISPLAY_UNLIMITED,
     };
-    bool built = stats_view_build(&view);
+    bool built = stats_view_build(&view) && (!view.breakdown || breakdown_build(&view));
     if (built)
         formats[format].render(&view, out);
     stats_view_free(&view);

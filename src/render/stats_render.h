@@ -12,9 +12,11 @@ struct render_options {
     const char *format;  /* "table" (if NULL), "json", "csv", "mxnet" or "mxnet-json" */
     const char *sort_by; /* "total" (if NULL), "self", "avg", "min", "max", "count", "p50", ... */
     bool ascending;
-    size_t top;   /* rows in each section of the table; 0 for all */
-    bool is_live; /* open spans are still running, not unfinished */
-    size_t width; /* of the table, in columns; 0 for no limit */
+    size_t top;                        /* rows in each section of the table; 0 for all */
+    bool is_live;                      /* open spans are still running, not unfinished */
+    size_t width;                      /* of the table, in columns; 0 for no limit */
+    const struct breakdown *breakdown; /* NULL for rows by name */
+    const void *analysis;              /* what the breakdown shows */
 };
 
 /* Fails on an unknown format or sort key, naming the choices. */

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "render/breakdown.h"
 #include "render/display.h"
 #include "render/grid.h"
 #include "render/stats_view.h"
@@ -122,9 +123,7 @@ static void add_heading(struct grid *grid, const struct section *section)
     if (!length)
         buffer_put_text(&title, "no category");
     buffer_put_text(&title, parts[section->part].label);
-    grid_add_heading(grid, buffer_text(&title));
-    grid->failed |= title.failed;
-    buffer_free(&title);
+    grid_take_heading(grid, &title);
 }
 
 static void fill_span_cells(struct figure *cells, const struct stats_view *view,
@@ -164,11 +163,7 @@ static void add_rest(struct grid *grid, const struct section *section, size_t sh
         cells[SELF] = format_duration(self_ns);
         cells[SHARE_OR_RATE] = format_share(self_ns, section->self_ns);
     }
-    struct buffer name = {0};
-    buffer_printf(&name, "... %s more", format_count((int64_t)(section->entry_count - shown)).text);
-    grid_add_line(grid, buffer_text(&name), cells);
-    grid->failed |= name.failed;
-    buffer_free(&name);
+    grid_take_rest(grid, &(struct buffer){0}, section->entry_count - shown, cells);
 }
 
 static void add_section(struct grid *grid, const struct stats_view *view,
@@ -202,6 +197,13 @@ static void keep_sorted_column(struct grid *grid, enum sort_key key)
         grid->columns[MAXIMUM].title = "min";
 }
 
+struct grid span_grid(enum sort_key key)
+{
+    struct grid grid = empty_grids[PART_SPANS];
+    keep_sorted_column(&grid, key);
+    return grid;
+}
+
 static void put_sections(struct stats_view *view, struct buffer *out)
 {
     struct section *sections = calloc(view->entry_count + 1, sizeof *sections);
@@ -225,13 +227,12 @@ static void put_sections(struct stats_view *view, struct buffer *out)
 
 /* ---- The sentences above them ---- */
 
-static void put_counted(struct buffer *text, int64_t count, const char *noun)
+void put_counted(struct buffer *text, int64_t count, const char *noun)
 {
     buffer_printf(text, "%s %s%s", format_count(count).text, noun, count == 1 ? "" : "s");
 }
 
-/* Appends `text`, wrapped to fit, and empties it. */
-static void end_paragraph(const struct stats_view *view, struct buffer *text, struct buffer *out)
+void end_paragraph(const struct stats_view *view, struct buffer *text, struct buffer *out)
 {
     display_put_wrapped(out, buffer_text(text), view->width);
     out->failed |= text->failed;
@@ -299,5 +300,13 @@ void render_stats_table(struct stats_view *view, struct buffer *out)
         buffer_put_char(out, '\n');
     put_interval(view, &text, out);
     buffer_free(&text);
-    put_sections(view, out);
+    if (!view->breakdown) {
+        put_sections(view, out);
+        return;
+    }
+    const char *advice = view->breakdown->advice(view->analysis);
+    if (advice)
+        display_put_wrapped(out, advice, view->width);
+    if (view->row_count)
+        view->breakdown->put_table(view, out);
 }

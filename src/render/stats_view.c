@@ -126,6 +126,7 @@ void stats_view_free(struct stats_view *view)
 {
     free(view->entries);
     free(view->threads);
+    free(view->rows);
 }
 
 void render_number(struct buffer *out, struct number number)

@@ -6,6 +6,7 @@
 #include <stddef.h>
 
 #include "analysis/stats.h"
+#include "render/grid.h"
 
 enum sort_key {
     SORT_TOTAL,
@@ -31,7 +32,10 @@ struct entry {
 
 struct stats_view {
     const struct stats *stats;
+    const struct breakdown *breakdown; /* may be NULL */
+    const void *analysis;
     enum sort_key sort_key;
+    bool has_sort_key; /* the user gave it */
     bool ascending;
     bool is_live;
     size_t top;   /* SIZE_MAX for all */
@@ -42,6 +46,8 @@ struct stats_view {
     const struct unfinished_thread **threads; /* by host, pid and tid; none is empty */
     size_t thread_count;
     size_t unfinished_count;
+    struct breakdown_row *rows; /* sorted */
+    size_t row_count;
 };
 
 /* Fills in the lists, given the fields above them. False if there is no memory. */
@@ -65,6 +71,15 @@ void render_stats_json(struct stats_view *view, struct buffer *out);
 void render_stats_csv(struct stats_view *view, struct buffer *out);
 void render_stats_mxnet(struct stats_view *view, struct buffer *out);
 void render_stats_mxnet_json(struct stats_view *view, struct buffer *out);
+
+/* The table's columns for spans, of which the sorted one is the last to be dropped. */
+struct grid span_grid(enum sort_key key);
+
+/* "1 span", "2 spans". */
+void put_counted(struct buffer *text, int64_t count, const char *noun);
+
+/* Appends `text`, which is ASCII, wrapped to fit, and empties it. */
+void end_paragraph(const struct stats_view *view, struct buffer *text, struct buffer *out);
 
 /* The part of the table that says what each thread was doing. */
 void render_unfinished(const struct stats_view *view, struct buffer *out);

@@ -1,0 +1,49 @@
+#include "analysis/name_roles.h"
+
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "event/event.h"
+
+static enum name_role classify(const struct name *name)
+{
+    static const struct {
+        const char *category;
+        const char *prefix;
+        enum name_role role;
+    } known[] = {
+        {CATEGORY_OPERATOR, "", ROLE_OPERATOR},
+        {CATEGORY_CUSTOM_OPERATOR, "", ROLE_OPERATOR},
+        {CATEGORY_LAYER, "", ROLE_LAYER},
+        {CATEGORY_LAYER_BACKWARD, "", ROLE_LAYER_BACKWARD},
+        {CATEGORY_OPTIMIZER_STEP, NAME_OPTIMIZER_STEP, ROLE_OPTIMIZER_STEP},
+        {CATEGORY_MEMORY, NAME_MEMORY_PREFIX "gpu", ROLE_GPU_MEMORY},
+        {CATEGORY_MEMORY, NAME_MEMORY_PREFIX, ROLE_MEMORY},
+    };
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (strcmp(name->category, known[i].category) == 0 &&
+            strncmp(name->name, known[i].prefix, strlen(known[i].prefix)) == 0)
+            return known[i].role;
+    return text_has_suffix(name->category, CATEGORY_FRAME_SUFFIX) ? ROLE_FRAME : ROLE_NONE;
+}
+
+enum name_role name_role_of(struct name_roles *roles, const struct name_table *names, uint32_t name)
+{
+    if (roles->names_uid != names->uid) {
+        name_roles_free(roles);
+        roles->names_uid = names->uid;
+    }
+    if (name >= names->count)
+        return ROLE_NONE;
+    if (!ARRAY_RESERVE(roles->roles, roles->capacity, (size_t)name + 1))
+        return classify(&names->names[name]);
+    if (roles->roles[name] == ROLE_NOT_YET_KNOWN)
+        roles->roles[name] = (uint8_t)classify(&names->names[name]);
+    return (enum name_role)roles->roles[name];
+}
+
+void name_roles_free(struct name_roles *roles)
+{
+    free(roles->roles);
+    *roles = (struct name_roles){0};
+}

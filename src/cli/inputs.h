@@ -1,0 +1,20 @@
+/* The traces named on a command line, for a verb that reads them more than once. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "event/sink.h"
+
+/* Set `paths` and `count`, and zero the rest. */
+struct inputs {
+    const char **paths;
+    size_t count;
+    struct spooled_input *spooled;
+};
+
+/* A reading ahead of the last, which says nothing of faults that the last will find again. Pipes
+ * are first copied into temporary files, and their entries in `paths` are replaced. */
+bool inputs_preview(struct inputs *inputs, struct sink *sink, struct error *error);
+
+void inputs_free(struct inputs *inputs);
