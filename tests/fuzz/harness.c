@@ -10,6 +10,7 @@
 #include "event/stream.h"
 #include "format/chrome/chrome_reader.h"
 #include "format/ops/ops_reader.h"
+#include "render/memory_render.h"
 #include "render/stats_render.h"
 
 void harness_fail(const char *condition, const char *file, int line)
@@ -107,7 +108,7 @@ static bool read_checked(trace_reader *reader, int fd, struct sink *sink)
     return reader(fd, &checker.sink);
 }
 
-struct stats *checked_stats(trace_reader *reader, int fd)
+static struct stats *read_stats(trace_reader *reader, int fd)
 {
     struct stats *stats = stats_create();
     REQUIRE(stats);
@@ -115,6 +116,60 @@ struct stats *checked_stats(trace_reader *reader, int fd)
         return stats;
     stats_destroy(stats);
     return NULL;
+}
+
+/* ---- The memory analysis ---- */
+
+static void check_holders(const struct memory_holders *holders, int64_t total_bytes)
+{
+    for (size_t i = 0; i < holders->count; i++) {
+        const struct memory_holder *holder = &holders->items[i];
+        REQUIRE(holder->bytes > 0 && holder->blocks >= 0);
+        REQUIRE(i == 0 || holder->bytes <= holder[-1].bytes);
+        total_bytes -= holder->bytes;
+    }
+    REQUIRE(total_bytes == 0);
+}
+
+static void check_device(const struct memory_report *report, const struct memory_device *device)
+{
+    for (size_t moment = 0; moment < MEMORY_MOMENTS; moment++)
+        for (size_t grouping = 0; grouping < MEMORY_GROUPINGS; grouping++)
+            check_holders(&device->holders[moment][grouping], device->bytes[moment]);
+    int64_t most_bytes = -1;
+    for (size_t i = 0; i < device->point_count; i++)
+        most_bytes = MAX(most_bytes, device->points[i].most_bytes);
+    REQUIRE(device->point_count <= MEMORY_MAX_POINTS && most_bytes == device->bytes[AT_PEAK]);
+    REQUIRE(report->from_ns <= device->peak_ns && device->peak_ns <= report->to_ns);
+}
+
+static void check_memory(trace_reader *reader, int fd)
+{
+    struct error error;
+    struct buffer text = {0};
+    struct memory *memory = memory_create();
+    REQUIRE(memory);
+    if (read_checked(reader, fd, memory_sink(memory))) {
+        struct memory_view view = {memory_finish(memory, &error), .top = 2, .width = 40};
+        REQUIRE(view.report);
+        for (size_t i = 0; i < view.report->device_count; i++)
+            check_device(view.report, &view.report->devices[i]);
+        render_memory_table(&view, &text);
+        render_memory_json(&view, &text);
+        render_memory_csv(&view, &text);
+    }
+    buffer_free(&text);
+    memory_destroy(memory);
+}
+
+/* ---- What the targets call ---- */
+
+struct stats *checked_stats(trace_reader *reader, int fd)
+{
+    struct stats *stats = read_stats(reader, fd);
+    if (stats)
+        check_memory(reader, fd);
+    return stats;
 }
 
 struct stats *stats_after_writing(trace_reader *reader, int fd, const struct format *format)
@@ -132,8 +187,7 @@ struct stats *stats_after_writing(trace_reader *reader, int fd, const struct for
     format->destroy(writer);
     REQUIRE(output_close(&output));
 
-    struct stats *stats =
-        checked_stats(format == &ops_format ? read_as_ops : read_as_chrome, written);
+    struct stats *stats = read_stats(format == &ops_format ? read_as_ops : read_as_chrome, written);
     REQUIRE(stats);
     close(written);
     return stats;

@@ -23,7 +23,8 @@ typedef bool trace_reader(int fd, struct sink *sink);
 bool read_as_ops(int fd, struct sink *sink);
 bool read_as_chrome(int fd, struct sink *sink);
 
-/* Checks each event against the promises of event/event.h. NULL if the file is refused. */
+/* Checks each event against the promises of event/event.h, and the memory analysis against those of
+ * analysis/memory.h. NULL if the file is refused. */
 struct stats *checked_stats(trace_reader *reader, int fd);
 
 /* The statistics of a readable file once it has been written in `format`, which must read back. */
