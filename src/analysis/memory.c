@@ -233,7 +233,7 @@ static bool add_account_ends(struct memory *memory)
         struct account *account = sorted[i], *next = sorted[i + 1];
         const struct process_state *process = &memory->processes[account->process];
         int64_t end_ns = MAX(process->to_ns, account->last_ns);
-        account->is_superseded = next && next->device == account->device &&
+        account->is_superseded = i + 1 < count && next->device == account->device &&
                                  memory->processes[next->process].pid == process->pid &&
                                  next->first_ns > account->last_ns;
         if (account->is_superseded)
