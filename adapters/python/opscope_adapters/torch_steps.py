@@ -82,7 +82,7 @@ def _graph_must_be_whole() -> bool:
 def _make_hook(torch: ModuleType, count: Callable[[object], None]) -> Callable[..., None]:
     """torch's optimizers break the graph themselves, so leaving it once more costs nothing."""
     is_traced = torch.compiler.is_dynamo_compiling
-    count_outside_graph = torch._disable_dynamo(count)
+    count_outside_graph = torch._disable_dynamo(lambda optimizer: count(optimizer))  # no method
     vars(_graph_must_be_whole)["_dynamo_marked_constant"] = True  # without importing dynamo
 
     def after_step(optimizer: object, args: object, kwargs: object) -> None:
