@@ -81,8 +81,8 @@ def test_children_forked_among_threads_outrun_their_journals_and_lose_nothing(cl
     cli("run", "--malloc", "--set", "buffer_size=256KiB", allocating, "forks")
     stats = stats_of(cli, "profile.ops")
     in_parent = 4 * THREADS * ROUNDS - 1 + THREADS
-    assert stats["counters"][0]["count"] == in_parent + 2 * (CHILD_BLOCKS + FORKS - 1)
     assert (stats["dropped"], stats["complete"]) == (0, True)
+    assert stats["counters"][0]["count"] == in_parent + 2 * (CHILD_BLOCKS + FORKS - 1)
 
 
 def test_an_address_that_realloc_lets_go_of_is_not_confused_with_its_next_owner(record, c_program):

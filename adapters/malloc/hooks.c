@@ -7,6 +7,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -46,12 +48,20 @@ static _Atomic(const void *) *moving_slot(const void *block)
     return &moving[(uintptr_t)block % MOVING_SLOTS];
 }
 
-/* Another thread's realloc() has let go of this address, and is about to say so. The system call is
- * made directly, since nanosleep() would let the thread be cancelled inside malloc(). */
+static bool is_recorders_thread(void)
+{
+    char name[16];
+    return prctl(PR_GET_NAME, name) == 0 && strcmp(name, "opscope") == 0;
+}
+
+/* Another thread's realloc() has let go of this address, and is about to say so. For that it may
+ * need the recorder's thread, which therefore must not wait; its blocks are not recorded anyway.
+ * The system call is made directly, since nanosleep() could cancel the thread inside malloc(). */
 static void wait_for_move(const void *block)
 {
     int saved_errno = errno;
-    for (int polls = 0; *moving_slot(block) == block && polls < MOVE_POLLS; polls++)
+    int polls = is_recorders_thread() ? 0 : MOVE_POLLS;
+    while (*moving_slot(block) == block && polls-- > 0)
         syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = MOVE_POLL_NS}, NULL);
     errno = saved_errno;
 }
