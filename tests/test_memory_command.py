@@ -46,7 +46,7 @@ def memory(cli):
 
 
 def script(*commands):
-    """For tests/programs/allocator.c. A command is a tuple of words, or has spaces between them."""
+    """For memory_puppet.c. A command is a tuple of words, or has spaces between them."""
     words = (c.split() if isinstance(c, str) else c for c in commands)
     return "".join("\t".join(map(str, command)) + "\n" for command in words)
 
@@ -55,7 +55,7 @@ def script(*commands):
 def record(run, c_program, journals):
     def record_commands(name, commands, check=True, **settings):
         env = autostart(name, journals, profile_layers=1, **settings)
-        return run([c_program("allocator.c")], input=script(*commands), env=env, check=check)
+        return run([c_program("memory_puppet.c")], input=script(*commands), env=env, check=check)
 
     return record_commands
 
@@ -168,9 +168,9 @@ def test_processes_add_up_while_they_live(cli, c_program, memory, journals, name
     workers = [f"fork,allocate cpu/0 2 {size},exit".split(",") for size in (500, 400)]
     commands = ["allocate cpu/0 1 100", *workers[0], *workers[1], "exec", "allocate cpu/0 1 550"]
     settings = ["--set", f"journal_dir={journals}"]
-    cli("run", "-o", name, *settings, "--", c_program("allocator.c"), input=script(*commands))
+    cli("run", "-o", name, *settings, "--", c_program("memory_puppet.c"), input=script(*commands))
     (device,) = memory(name)["devices"]
-    assert held(device, "process") == [("allocator", 500), ("allocator", 100)]
+    assert held(device, "process") == [("memory_puppet", 500), ("memory_puppet", 100)]
     assert device["peak_in"]["pid"] == device["processes_at_peak"][0]["pid"]
     assert [size for _, size in held(device, "process", "end")] == [550, 500, 400]
     assert device["processes"] == 3
