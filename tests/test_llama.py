@@ -214,6 +214,8 @@ def test_llama_bench_shows_each_node_with_its_type_name_and_shape(
     assert counts(stats)["graph"] == 2
     assert counts(stats)["SWIGLU"] == 2 * tiny.BLOCKS
     assert {row["category"] for row in stats["spans"]} == {"operator", "ggml"}
+    by_shape = cli("stats", "--by", "shape", "profile.ops").stdout
+    assert f"MUL_MAT [{tiny.WIDTH},{tiny.HIDDEN}] [{tiny.WIDTH},8] f16,f32" in by_shape
 
     cli("convert", "profile.ops", "-o", "profile.json")
     nodes = spans_in(tmp_path / "profile.json", "operator")

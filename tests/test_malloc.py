@@ -1,6 +1,7 @@
 """`opscope run --malloc`, on programs that know nothing of opscope."""
 
 import collections
+import json
 import signal
 import sys
 
@@ -133,9 +134,11 @@ def test_an_address_that_realloc_lets_go_of_is_not_confused_with_its_next_owner(
     assert sorted(changes[3:]) == [2002, 3003]
 
 
-def test_a_killed_process_keeps_its_blocks(record, allocating):
+def test_a_killed_process_keeps_its_blocks(cli, record, allocating):
     result, changes = record(allocating, "killed", check=False)
     assert (result.returncode, changes) == (-signal.SIGKILL, [100 * [30_001]])
+    (device,) = json.loads(cli("memory", "--format", "json", "out.json").stdout)["devices"]
+    assert (device["device"], device["peak_bytes"]) == ("cpu/0", 3_000_100)
 
 
 def test_new_and_delete(record, c_program):
