@@ -166,7 +166,9 @@ def test_what_keep_last_deleted_was_allocated_earlier(record, memory):
 @pytest.mark.parametrize("name", ["t.ops", "t.json"])
 def test_processes_add_up_while_they_live(cli, c_program, memory, journals, name):
     workers = [f"fork,allocate cpu/0 2 {size},exit".split(",") for size in (500, 400)]
-    commands = ["allocate cpu/0 1 100", *workers[0], *workers[1], "exec", "allocate cpu/0 1 550"]
+    # The span shows that the parent outlived its workers: exec leaves no event of its own.
+    waiting = within([("user", "wait")], *workers[0], *workers[1])
+    commands = ["allocate cpu/0 1 100", *waiting, "exec", "allocate cpu/0 1 550"]
     settings = ["--set", f"journal_dir={journals}"]
     cli("run", "-o", name, *settings, "--", c_program("memory_puppet.c"), input=script(*commands))
     (device,) = memory(name)["devices"]

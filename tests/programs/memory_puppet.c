@@ -113,7 +113,8 @@ static void wake(int index)
     if (!has_started[index]) {
         has_started[index] = true;
         sem_init(&workers[index].go, 0, 0);
-        pthread_create(&thread, NULL, serve, &workers[index]);
+        if (pthread_create(&thread, NULL, serve, &workers[index]) != 0)
+            abort();
     }
     sem_post(&workers[index].go);
 }
