@@ -81,13 +81,11 @@ static void break_cycles(struct layer_tree *tree)
 {
     for (size_t i = 0; i < tree->count; i++) {
         struct layer *layer = tree->layers[i];
-        for (; layer && !layer->waiting_children; layer = layer->parent)
-            layer->waiting_children = i + 1;
-        if (layer && layer->waiting_children == i + 1)
+        for (; !layer->walk && layer->parent; layer = layer->parent)
+            layer->walk = i + 1;
+        if (layer->walk == i + 1)
             layer->top->parent = NULL;
     }
-    for (size_t i = 0; i < tree->count; i++)
-        tree->layers[i]->waiting_children = 0;
 }
 
 static void add_totals(struct layer *into, const struct layer *from)

@@ -38,7 +38,9 @@ struct layer {
     struct layer *outermost_caller;
     bool is_in_several_models;
 
-    size_t waiting_children; /* while the tree is being finished */
+    /* Only while the tree is being finished. */
+    size_t walk;
+    size_t waiting_children;
 };
 
 /* All zero is empty. */

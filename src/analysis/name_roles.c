@@ -29,10 +29,9 @@ static enum name_role classify(const struct name *name)
 
 enum name_role name_role_of(struct name_roles *roles, const struct name_table *names, uint32_t name)
 {
-    if (roles->names_uid != names->uid) {
-        name_roles_free(roles);
-        roles->names_uid = names->uid;
-    }
+    if (roles->names_uid != names->uid && roles->capacity)
+        memset(roles->roles, ROLE_NOT_YET_KNOWN, roles->capacity);
+    roles->names_uid = names->uid;
     if (name >= names->count)
         return ROLE_NONE;
     if (!ARRAY_RESERVE(roles->roles, roles->capacity, (size_t)name + 1))
