@@ -32,7 +32,7 @@ def python(python):
     return with_prelude(python)
 
 
-@pytest.fixture(params=["pypi", "conda"])
+@pytest.fixture(scope="session", params=["pypi", "conda"])
 def interpreter(request):
     """conda's Python has no opscope installed, so it is reached through `opscope run`."""
     if request.param == "pypi":

@@ -55,17 +55,25 @@ inline Region *enter_evaluation(ThisThread &thread, bool is_compiled)
     return thread.enter(origin, nullptr, origin.layer);
 }
 
-// At an operator's end, since only then is it known to have made the node whose number it bears.
-// Operators that call it may bear that number too, but they end later.
-inline void start_arrow(const at::RecordFunction &range, opscope_span span)
+// An operator bears the number of the next node, whether or not it will make one.
+inline void offer_arrow(ThisThread &thread, const at::RecordFunction &range, opscope_span span)
 {
-    const NodeId node{range.threadId(), static_cast<uint64_t>(range.seqNr())};
     // An autograd.Function takes a number even when it keeps no node.
-    if (at::sequence_number::peek() <= node.sequence || !c10::GradMode::is_enabled())
+    if (range.scope() == at::RecordScope::FUNCTION && c10::GradMode::is_enabled())
+        thread.offer = {{range.threadId(), static_cast<uint64_t>(range.seqNr())}, span};
+}
+
+// Call before the thread's next span begins or ends. By then an operator has made its node, and
+// Perfetto would give a later arrow to the last span that began.
+inline void settle_arrow(ThisThread &thread)
+{
+    if (!thread.offer.node.thread)
         return;
-    node_origins.add(node, this_thread.origin());
-    if (node_origins.lacks_arrow(node))
+    const auto [node, span] = std::exchange(thread.offer, {});
+    if (at::sequence_number::peek() > node.sequence) {
+        node_origins.add(node, thread.origin());
         node_origins.set_arrow(node, opscope_adapter_flow_start(span, arrow_name));
+    }
 }
 
 inline void end_arrow(const at::RecordFunction &range, opscope_span span)

@@ -56,15 +56,11 @@ public:
         return slot.key == key_of(node) ? std::optional(origin) : std::nullopt;
     }
 
-    bool lacks_arrow(NodeId node)
-    {
-        const Slot &slot = slot_of(node);
-        return slot.key == key_of(node) && slot.arrow == 0;
-    }
-
     void set_arrow(NodeId node, uint64_t arrow)
     {
         Slot &slot = slot_of(node);
+        if (slot.key != key_of(node))
+            return;
         slot.era.store(era_, std::memory_order_release);
         slot.arrow.store(arrow, std::memory_order_release);
     }

@@ -21,6 +21,7 @@ public:
     Region *region = nullptr;         // one that ends with it
     ThisThread *labelled = nullptr;   // the thread whose operator_name it has set
     const char *outer_name = nullptr; // ... and what that was
+    bool offers_arrow = false;
 
     static void *operator new(std::size_t size)
     {

@@ -66,14 +66,13 @@ Region *enter_region(ThisThread &thread, const RangeKind &kind)
 }
 
 // An asynchronous range ends on another thread, and out of order. opscope_end() allows both.
-void on_end(const at::RecordFunction &range, at::ObserverContext *context) noexcept
+void on_end(const at::RecordFunction & /*range*/, at::ObserverContext *context) noexcept
 {
     if (!context)
         return;
     const OpenOperator &open = *static_cast<OpenOperator *>(context);
-    if (range.seqNr() >= 0 && draws_arrows.load(std::memory_order_relaxed) &&
-        range.scope() == at::RecordScope::FUNCTION)
-        start_arrow(range, open.span);
+    if (open.offers_arrow)
+        settle_arrow(this_thread);
     opscope_end(open.span);
     if (open.labelled)
         open.labelled->operator_name = open.outer_name;
@@ -93,6 +92,7 @@ std::unique_ptr<at::ObserverContext> on_start(const at::RecordFunction &range) n
         RangeKind &kind = thread.kinds.of(range, text, host_device.name());
         if (kind.custom && is_counted(thread, *kind.custom))
             return nullptr;
+        settle_arrow(thread);
         open = std::make_unique<OpenOperator>();
         if (kind.role != Role::plain)
             open->region = enter_region(thread, kind);
@@ -108,6 +108,9 @@ std::unique_ptr<at::ObserverContext> on_start(const at::RecordFunction &range) n
             open->span = opscope_begin(kind.name(text, mode));
         if (range.scope() == at::RecordScope::BACKWARD_FUNCTION && !node_origins.is_empty())
             end_arrow(range, open->span);
+        open->offers_arrow = draws_arrows.load(std::memory_order_relaxed) && range.seqNr() >= 0;
+        if (open->offers_arrow)
+            offer_arrow(thread, range, open->span);
     } catch (...) { // NOLINT(bugprone-empty-catch): out of memory; on_end() undoes what was done
     }
     return open;
@@ -196,6 +199,7 @@ try {
 EXPORT void *opscope_torch_enter_layer(opscope_name forward, opscope_name backward)
 try {
     opscope_torch::ThisThread &thread = opscope_torch::this_thread;
+    opscope_torch::settle_arrow(thread);
     return thread.enter({backward, thread.origin().mode}, thread.custom(), forward);
 } catch (...) {
     return nullptr;
@@ -209,6 +213,7 @@ try {
         return nullptr;
     const opscope_name name =
         opscope_intern_custom_operator(custom->name.c_str(), host_device.name(), custom->pass);
+    settle_arrow(this_thread);
     return enter_custom(this_thread, *custom, name);
 } catch (...) {
     return nullptr;

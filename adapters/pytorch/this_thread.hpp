@@ -37,6 +37,12 @@ public:
         opscope_name layer;
     } last_node;
 
+    // The operator that has just begun, if an arrow may start there.
+    struct {
+        NodeId node;
+        opscope_span span;
+    } offer;
+
     const Region *region()
     {
         if (region_ && region_->is_over.load(std::memory_order_acquire))

@@ -13,7 +13,7 @@ FORWARD, BACKWARD = 0, 1  # opscope_pass
 
 
 def bind(library: ctypes.CDLL, name: str, result: Any, *parameters: Any) -> Callable[..., Any]:
-    """A C function that keeps the GIL, so that calling it does not change how threads take turns."""
+    """A C function that keeps the GIL, so that it does not change how threads take turns."""
     return ctypes.PYFUNCTYPE(result, *parameters)((name, library))
 
 

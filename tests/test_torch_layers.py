@@ -1,0 +1,369 @@
+"""nn.Modules as layers, their backward passes, and optimizer steps."""
+
+# ruff: noqa: F811 - a test names the fixtures that are imported
+
+import pytest
+
+from support import chrome, viewers
+from support.torch_cases import Cases
+from test_torch import interpreter, pytestmark, python, shared_cache  # noqa: F401 - fixtures
+
+ENGINE = "autograd::engine::evaluate_function: "
+
+SCRIPT = """
+    import copy, gc, io, pickle, threading, time, weakref
+    from torch.utils.checkpoint import checkpoint
+
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.fc, self.act = nn.Linear(2, 2), nn.Tanh()
+
+        def forward(self, x):
+            return self.act(self.fc(x)).sin()
+
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.blocks = nn.ModuleList([Block(), Block()])
+            self.heads = nn.ModuleDict({"a": nn.Sigmoid()})
+
+        def forward(self, x):
+            for block in self.blocks:
+                x = block(x)
+            return self.heads["a"](x).exp()
+
+    class Calls(nn.Module):
+        def __init__(self, function, **children):
+            super().__init__()
+            self.function = function
+            for name, child in children.items():
+                self.add_module(name, child)
+
+        def forward(self, x):
+            return self.function(self, x)
+
+    x = torch.ones(3, 2)
+
+    @case
+    def plain():
+        Net()(x).sum().backward()
+
+    @case
+    def retained():
+        loss = Block()(x).sum()
+        loss.backward(retain_graph=True)
+        loss.backward()
+
+    @case
+    def no_grad():
+        with torch.no_grad():
+            Block()(x)
+
+    @case
+    def second_order():
+        block = Block()
+        (slope,) = torch.autograd.grad(block(x).sum(), block.fc.bias, create_graph=True)
+        with torch.profiler.record_function("again"):
+            slope.sum().backward()
+
+    @case
+    def threads():
+        block, losses = Block(), []
+        block(x)
+        workers = [threading.Thread(target=lambda: losses.append(block(x).sum())) for _ in "abc"]
+        [worker.start() for worker in workers]
+        [worker.join() for worker in workers]
+        sum(losses).backward()
+
+    @case
+    def raises():
+        block = Block()
+        try:
+            block(torch.ones(5))
+        except RuntimeError:
+            torch.ones(2, requires_grad=True).cos().sum().backward()
+        block(x)
+
+    @case
+    def direct_and_shared():
+        net = Net()
+        net.blocks[1].act = net.blocks[0].act
+        net.blocks[1](x)
+        net(x)
+        net.blocks[1](x)
+
+    @case
+    def changed():
+        block = Block()
+        block(x)
+        block.fc = nn.Sequential(block.fc)
+        block(x)
+
+    @case
+    def on_the_fly():
+        made = []
+
+        def forward(self, x):
+            softmax = nn.Softmax(1)
+            made.append(weakref.ref(softmax))
+            return softmax(self.body[:1](x))
+
+        model = nn.Sequential(Calls(forward, body=nn.Sequential(nn.ReLU(), nn.Tanh())))
+        for _ in range(50):
+            nn.MSELoss()(model(x), x)
+        made.append(weakref.ref(model))
+        del model
+        assert not any(reference() for reference in made)
+
+    @case
+    def two_models():
+        first, second = nn.Sequential(nn.ReLU()), nn.Sequential(nn.Tanh())
+        for model in (first, second, copy.deepcopy(first)):
+            model(x)
+
+    @case
+    def no_trace():
+        block = Block()
+        before = pickle.dumps(block), [dict(vars(module)) for module in block.modules()]
+        block(x)
+        assert before == (pickle.dumps(block), [vars(module) for module in block.modules()])
+
+    @case
+    def fused():
+        layer = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True).eval()
+        with torch.no_grad():
+            layer(torch.ones(1, 3, 4))
+
+    def checkpointed(reentrant):
+        model = Calls(lambda s, x: checkpoint(s.inner, x, use_reentrant=reentrant), inner=Block())
+        model(torch.ones(3, 2, requires_grad=True)).sum().backward()
+
+    @case
+    def reentrant():
+        checkpointed(True)
+
+    @case
+    def not_reentrant():
+        checkpointed(False)
+
+    @case
+    def distributed():
+        gc.collect()
+        store = torch.distributed.HashStore()
+        torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
+        nn.parallel.DistributedDataParallel(Block())(x).sum().backward()
+        torch.distributed.destroy_process_group()
+
+    def optimizer():
+        return torch.optim.SGD(Block().parameters())
+
+    @case
+    def first_step():
+        block, sgd = Block(), optimizer()
+        torch.ones(1).sinh()
+        for _ in range(3):
+            block(x).sum().backward()
+            sgd.step()
+
+    @case
+    def rivals():
+        critic, generator = optimizer(), optimizer()
+        for _ in range(20):
+            critic.step()
+            generator.step()
+
+    @case
+    def nested():
+        class Outer(torch.optim.SGD):
+            def step(self, closure=None):
+                inner.step()
+                return super().step(closure)
+
+        gc.collect()
+        inner, outer = optimizer(), Outer(Block().parameters())
+        outer.step()
+        try:
+            outer.step(lambda: 1 / 0)
+        except ZeroDivisionError:
+            outer.step()
+
+    @case
+    def idle():
+        gc.collect()
+        old, new = optimizer(), optimizer()
+        old.step()
+        for _ in range(20):
+            new.step()
+"""
+
+
+@pytest.fixture(scope="module")
+def cases(prefix, interpreter, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GLOO_SOCKET_IFNAME", "lo")
+        folder = tmp_path_factory.mktemp("layers")
+        return Cases(prefix, interpreter, folder, SCRIPT, "--set", "profile_layers=true")
+
+
+def charges(cases, case):
+    """(node, the innermost backward layer around it) for each autograd node that ran."""
+    layers = cases.spans(case, "layer,backward")
+    found = []
+    for span in cases.spans(case, "operator"):
+        if span.name.startswith(ENGINE):
+            around = [
+                s.name for s in layers if s.start_ns <= span.start_ns < span.end_ns <= s.end_ns
+            ]
+            node = span.name.removeprefix(ENGINE).removeprefix("torch::autograd::")
+            found.append((node, around[-1] if around else None))
+    return found
+
+
+def block_charges(block, prefix):
+    fc = ["AddmmBackward0", "AccumulateGrad", "TBackward0", "AccumulateGrad"]
+    return [("SinBackward0", block), ("TanhBackward0", f"{prefix}act")] + [
+        (node, f"{prefix}fc") for node in fc
+    ]
+
+
+BLOCK = ["Block", "fc", "act"]
+BLOCK_BACKWARD = [("SumBackward0", None), *block_charges("Block", "")]
+
+
+def test_layers_are_named_by_path(cases):
+    blocks = [f"blocks.{n}{part}" for n in "01" for part in ("", ".fc", ".act")]
+    assert cases.names("plain", "layer") == ["Net", *blocks, "heads.a"]
+
+
+def test_each_node_is_charged_to_the_layer_that_made_it(cases):
+    assert charges(cases, "plain") == [
+        ("SumBackward0", None),
+        ("ExpBackward0", "Net"),
+        ("SigmoidBackward0", "heads.a"),
+        *block_charges("blocks.1", "blocks.1."),
+        *block_charges("blocks.0", "blocks.0."),
+    ]
+    assert len(cases.spans("plain", "layer,backward")) == 14
+    assert charges(cases, "retained") == BLOCK_BACKWARD * 2
+    assert cases.names("no_grad", "layer") == BLOCK
+
+
+def test_nodes_that_backward_makes_stay_with_their_layer(cases):
+    assert {("CosBackward0", "Block"), ("TanhBackwardBackward0", "act")} < {
+        *charges(cases, "second_order")
+    }
+
+
+def test_backward_finds_nodes_of_other_threads(cases):
+    assert cases.counts("threads", "layer") == dict.fromkeys(BLOCK, 4)
+    assert charges(cases, "threads").count(("TanhBackward0", "act")) == 3
+
+
+def test_perfetto_joins_each_forward_operator_to_its_node_once(cases):
+    query = """select a.name, b.name from flow join slice a on a.id = slice_out
+        join slice b on b.id = slice_in where a.ts between {0.start} and {0.stop} order by a.ts"""
+    errors, bad_slices, retained, threads = viewers.perfetto_sql(
+        cases.path,
+        viewers.IMPORT_ERRORS,
+        viewers.BAD_SLICES,
+        query.format(cases.extent("retained")),
+        query.format(cases.extent("threads")),
+    )
+    assert errors == bad_slices == []
+    operators = ["t", "addmm", "tanh", "sin", "sum"]
+    assert retained == [[f"aten::{name}", f"{name.title()}Backward0"] for name in operators]
+    assert threads.count(["aten::tanh", "TanhBackward0"]) == 3
+    flows = [chrome.nanoseconds(event["ts"]) for event in cases.events if event["ph"] in "sf"]
+    assert not any(time_ns in cases.extent("no_grad") for time_ns in flows)
+
+
+def test_an_exception_ends_the_layers_that_it_leaves(cases):
+    assert cases.names("raises", "layer") == ["Block", "fc", *BLOCK]
+    assert [layer for _, layer in charges(cases, "raises")] == [None] * 3
+
+
+def test_a_part_is_a_root_until_its_model_is_called(cases):
+    names = cases.names("direct_and_shared", "layer")
+    assert names[:4] == [*BLOCK, "Net"]
+    assert names[-3:] == ["blocks.1", "blocks.1.fc", "blocks.0.act"]
+
+
+def test_a_model_may_change(cases):
+    assert cases.names("changed", "layer") == [*BLOCK, "Block", "fc", "fc.0", "act"]
+
+
+def test_modules_made_on_the_fly_share_a_name_and_are_not_kept(cases):
+    names = ["Sequential", "0", "0.Sequential", "0.body.0", "0.Softmax", "MSELoss"]
+    assert cases.names("on_the_fly", "layer") == names * 50
+
+
+def test_two_models_keep_their_paths_apart_unless_they_are_copies(cases):
+    first, second = ["Sequential", "0"], ["Sequential#2", "Sequential#2.0"]
+    assert cases.names("two_models", "layer") == first + second + first
+
+
+def test_modules_are_left_as_they_were_and_keep_their_fused_paths(cases):
+    assert cases.names("no_trace", "layer") == BLOCK
+    assert "aten::_transformer_encoder_layer_fwd" in cases.names("fused", "operator")
+
+
+@pytest.mark.parametrize("case", ["reentrant", "not_reentrant"])
+def test_checkpointing(cases, case):
+    assert cases.counts(case, "layer")["inner.fc"] == 2
+    assert {*block_charges("inner", "inner.")} < {*charges(cases, case)}
+    assert cases.spans(case, "Custom Operator") == []
+
+
+def test_distributed_data_parallel_adds_nothing_to_a_path(cases):
+    assert cases.names("distributed", "layer") == BLOCK
+    assert charges(cases, "distributed") == BLOCK_BACKWARD
+
+
+def steps(cases, case):
+    frames = [span for span in chrome.spans(cases.events) if span.category == "Optimizer,frame"]
+    return [frame for frame in frames if frame.end_ns in cases.extent(case)]
+
+
+def test_the_first_step_starts_with_the_model(cases):
+    frames = steps(cases, "first_step")
+    assert [frame.args["frame"] for frame in frames] == [0, 1, 2]
+    (setup,) = [span for span in cases.spans("first_step") if span.name == "aten::sinh"]
+    assert setup.end_ns < frames[0].start_ns <= cases.spans("first_step", "layer")[0].start_ns
+
+
+@pytest.mark.parametrize(("case", "count"), [("rivals", 20), ("nested", 2), ("idle", 6)])
+def test_one_optimizer_at_a_time_marks_the_steps(cases, case, count):
+    assert len(steps(cases, case)) == count
+
+
+def test_a_block_skips_warm_up_and_leaves_torch_as_it_was(python, tmp_path):
+    python("""
+        import torch
+        from torch.optim.optimizer import _global_optimizer_post_hooks as hooks
+        model = torch.nn.Sequential(torch.nn.Linear(2, 2))
+        optimizer, call = torch.optim.SGD(model.parameters()), torch.nn.Module.__call__
+
+        def train(steps, **settings):
+            with opscope.profile("/dev/null", **settings) as block:
+                assert (torch.nn.Module.__call__ is call) == ("profile_layers" not in settings)
+                for _ in range(steps):
+                    model(torch.ones(1, 2)).sum().backward()
+                    optimizer.step()
+            assert torch.nn.Module.__call__ is call and not hooks
+            return {(row["category"], row["name"]): row["count"] for row in block.stats()["spans"]}
+
+        assert ("layer", "0") not in train(1)
+        seen = train(5, profile_layers=True, skip_steps=2)
+        assert seen["layer", "0"] == seen["operator", "aten::addmm"] == 3, seen
+        assert seen["Optimizer,frame", "step"] == 3
+
+        seen = train(1, profile_layers=True, profile_imperative=False, profile_symbolic=False)
+        assert seen["layer,backward", "0"] == 4 and ("operator", "aten::addmm") not in seen
+
+        with opscope.profile("forward.json", profile_layers=True):
+            loss = model(torch.ones(1, 2)).sum()
+        with opscope.profile("backward.json", profile_layers=True):
+            loss.backward()
+    """)
+    assert viewers.perfetto_totals(tmp_path / "backward.json")["layer,backward", "0"].count == 4
