@@ -66,7 +66,8 @@ def _make_wrap(torch: ModuleType, shim: ctypes.CDLL, steps: Steps) -> Callable[[
     intern_layer = bind(recorder, "opscope_intern_layer", name, ctypes.c_char_p, ctypes.c_int)
     enter = bind(shim, "opscope_torch_enter_layer", ctypes.c_void_p, name, name)
     leave = bind(shim, "opscope_torch_leave", None, ctypes.c_void_p)
-    is_compiling, wants_layers = torch.compiler.is_compiling, library.WANTS_LAYERS
+    is_traced, is_compiling = torch.compiler.is_dynamo_compiling, torch.compiler.is_compiling
+    wants_layers = library.WANTS_LAYERS
 
     def intern(path: str) -> Names:
         return intern_layer(encode(path), FORWARD), intern_layer(encode(path), BACKWARD)
@@ -83,7 +84,8 @@ def _make_wrap(torch: ModuleType, shim: ctypes.CDLL, steps: Steps) -> Callable[[
     def wrap(call: Any) -> Any:
         @functools.wraps(call)
         def timed(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-            if is_compiling() or not wants() & wants_layers:
+            # Dynamo must meet its own test first. The last is for torch.export, and is slower.
+            if is_traced() or not wants() & wants_layers or is_compiling():
                 return call(self, *args, **kwargs)
             caller, layer = thread.layer, known.get(id(self))
             if layer is None or layer.root() is None:

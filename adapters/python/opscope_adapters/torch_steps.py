@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import sys
 import weakref
 from collections import Counter
@@ -18,6 +19,7 @@ _PATIENCE = 16
 class Steps:
     def __init__(self, torch: ModuleType) -> None:
         recorder = library.load()
+        self._wants = bind(recorder, "opscope_adapter_wants", ctypes.c_uint)
         self._begin = bind(recorder, "opscope_adapter_steps_begin", None)
         self._mark = bind(recorder, "opscope_adapter_optimizer_step", None)
         self._optimizers = sys.modules["torch.optim.optimizer"]
@@ -48,7 +50,7 @@ class Steps:
         self._begin()
 
     def _count(self, optimizer: object) -> None:
-        if self._is_inside_another_step():
+        if not self._wants() & library.WANTS_LAYERS_READY or self._is_inside_another_step():
             return
         main = self._main()
         if main is not None and main is not optimizer:
@@ -82,7 +84,8 @@ def _graph_must_be_whole() -> bool:
 def _make_hook(torch: ModuleType, count: Callable[[object], None]) -> Callable[..., None]:
     """torch's optimizers break the graph themselves, so leaving it once more costs nothing."""
     is_traced = torch.compiler.is_dynamo_compiling
-    count_outside_graph = torch._disable_dynamo(lambda optimizer: count(optimizer))  # no method
+    # This sets an attribute on what it is given, which a bound method does not allow.
+    count_outside_graph = torch._disable_dynamo(lambda optimizer: count(optimizer))
     vars(_graph_must_be_whole)["_dynamo_marked_constant"] = True  # without importing dynamo
 
     def after_step(optimizer: object, args: object, kwargs: object) -> None:
