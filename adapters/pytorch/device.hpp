@@ -6,8 +6,9 @@
 
 #include <array>
 #include <atomic>
-#include <cstdio>
 #include <string>
+
+#include "shapes.hpp"
 
 namespace opscope_torch
 {
@@ -55,7 +56,7 @@ public:
     explicit InputDevice(c10::ArrayRef<const c10::IValue> inputs)
     {
         for (const c10::IValue &input : inputs) {
-            if (input.isTensorList()) {
+            if (is_tensor_list(input)) {
                 if (!input.toListRef().empty())
                     consider(input.toListRef().front());
             } else {
@@ -67,19 +68,24 @@ public:
     const char *name() const { return name_[0] ? name_.data() : nullptr; }
 
 private:
-    void consider(const c10::IValue &input)
+    __attribute__((always_inline)) void consider(const c10::IValue &input)
     {
         if (name() || !input.isTensor())
             return;
         const at::Tensor &tensor = input.toTensor();
         // A Python subclass may answer by running Python code, or only pretend to have a device.
-        if (!tensor.defined() || tensor.unsafeGetTensorImpl()->is_python_dispatch() ||
-            tensor.is_cpu())
-            return;
-        const c10::Device device = tensor.device();
-        const std::string type = device.is_cuda() ? "gpu" : DeviceTypeName(device.type(), true);
-        (void)std::snprintf(name_.data(), name_.size(), "%s/%d", type.c_str(),
-                            device.has_index() ? device.index() : 0);
+        if (tensor.defined() && !tensor.unsafeGetTensorImpl()->is_python_dispatch() &&
+            !tensor.is_cpu())
+            set_name(tensor.device());
+    }
+
+    __attribute__((noinline)) void set_name(c10::Device device)
+    {
+        // On a GPU this runs for every operator, so it keeps clear of snprintf().
+        std::string name = device.is_cuda() ? "gpu" : DeviceTypeName(device.type(), true);
+        name += '/';
+        name += std::to_string(device.has_index() ? device.index() : 0);
+        name.copy(name_.data(), name_.size() - 1);
     }
 
     std::array<char, 48> name_{};

@@ -1,5 +1,8 @@
 // An operator's inputs as two lines of text, with an item for each input as in torch.profiler:
 //     [[64, 400], [120, 400], []]        [Float, Float, -]
+//
+// This runs for every operator, where mispredicted branches cost most. So text is copied in pieces
+// of a fixed size, from tables, and the length is bounded afterwards.
 #pragma once
 
 #include <ATen/core/ivalue.h>
@@ -10,127 +13,176 @@
 #include <charconv>
 #include <cstdint>
 #include <cstring>
+#include <string_view>
 
 namespace opscope_torch
 {
 
-// Text on the stack that ends in "..." when it is too long for the recorder. A piece is written
-// first and checked afterwards, for which there is room to spare past the limit.
-class BoundedText
+template <size_t Capacity> struct Piece {
+    Piece() = default;
+    explicit Piece(std::string_view text) noexcept : size(text.copy(bytes.data(), Capacity)) {}
+
+    std::array<char, Capacity> bytes{};
+    uint8_t size = 0;
+};
+
+inline Piece<23> decimal(int64_t number) noexcept
 {
-public:
-    template <size_t Size> void add_literal(const char (&text)[Size])
+    Piece<23> piece;
+    char *start = piece.bytes.data();
+    piece.size = std::to_chars(start, start + piece.bytes.size(), number).ptr - start;
+    return piece;
+}
+
+struct Spellings {
+    Spellings() noexcept
     {
-        static_assert(Size <= longest_piece);
-        const size_t size = size_;
-        std::memcpy(&bytes_[size], text, Size);
-        end_piece(size + Size - 1);
+        for (size_t i = 0; i < numbers.size(); i++) {
+            const auto digits = decimal(static_cast<int64_t>(i));
+            numbers[i] = Piece<3>({digits.bytes.data(), digits.size});
+        }
+        for (size_t i = 0; i < dtypes.size(); i++)
+            dtypes[i] = Piece<31>(c10::toString(static_cast<c10::ScalarType>(i)));
     }
 
-    // For a few letters, a loop is quicker than strlen() and memcpy().
-    void add_word(const char *word)
+    std::array<Piece<3>, 1000> numbers;
+    std::array<Piece<31>, static_cast<size_t>(c10::ScalarType::NumOptions)> dtypes;
+};
+
+inline const Spellings spellings;
+
+// Writes text that ends in "..." when it is too long for the recorder.
+class BoundedWriter
+{
+    static constexpr size_t limit = 2048 - sizeof "...";
+    static constexpr size_t longest_piece = 32;
+
+public:
+    using Buffer = std::array<char, limit + longest_piece>;
+
+    explicit BoundedWriter(Buffer &buffer) : bytes_(buffer.data()) {}
+
+    template <size_t Size> void add(const char (&text)[Size]) { put<Size - 1>(text, Size - 1); }
+
+    template <size_t Capacity> void add(const Piece<Capacity> &piece)
     {
-        size_t size = size_;
-        for (const size_t end = size + longest_piece; *word && size < end; word++)
-            bytes_[size++] = *word;
-        end_piece(size);
+        put<sizeof piece>(&piece, piece.size);
     }
 
     void add_number(int64_t number)
     {
-        char *start = &bytes_[size_];
-        end_piece(std::to_chars(start, start + longest_piece, number).ptr - bytes_.data());
+        if (static_cast<uint64_t>(number) < spellings.numbers.size())
+            add(spellings.numbers[number]);
+        else
+            add(decimal(number));
     }
+
+    void start_item(size_t index) { put<2>(", ", index > 0 ? 2 : 0); }
 
     void finish()
     {
-        if (size_ < limit) {
+        if (size_ == limit) {
+            while (std::isalnum(bytes_[size_ - 1])) // half a number would be another number
+                size_--;
+            std::memcpy(bytes_ + size_, "...", sizeof "...");
+        } else {
             bytes_[size_] = '\0';
-            return;
         }
-        while (std::isalnum(bytes_[size_ - 1])) // half a number would be another number
-            size_--;
-        std::memcpy(&bytes_[size_], "...", sizeof "...");
     }
 
-    const char *c_str() const { return bytes_.data(); }
-
 private:
-    void end_piece(size_t size) { size_ = std::min(size, limit); }
+    template <size_t Copied> void put(const void *text, size_t kept)
+    {
+        static_assert(Copied <= longest_piece);
+        std::memcpy(bytes_ + size_, text, Copied);
+        size_ = std::min(size_ + kept, limit);
+    }
 
-    static constexpr size_t limit = 2048 - sizeof "...";
-    static constexpr size_t longest_piece = 32;
-
-    std::array<char, limit + longest_piece> bytes_;
+    char *bytes_;
     size_t size_ = 0;
 };
+
+// isTensorList() is a call into torch, which most inputs can be spared.
+inline bool is_tensor_list(const c10::IValue &value)
+{
+    if (!value.isList())
+        return false;
+    const c10::ArrayRef<c10::IValue> items = value.toListRef();
+    return (items.empty() || items.front().isTensor()) && value.isTensorList();
+}
 
 class Shapes
 {
 public:
-    explicit Shapes(c10::ArrayRef<const c10::IValue> inputs)
+    // Flattened, so that the writers stay in registers.
+    __attribute__((flatten)) explicit Shapes(c10::ArrayRef<const c10::IValue> inputs)
     {
-        add_list(inputs);
-        sizes_.finish();
-        dtypes_.finish();
+        Lines lines{BoundedWriter(sizes_), BoundedWriter(dtypes_)};
+        lines.add_list(inputs, [&](const c10::IValue &input) {
+            if (is_tensor_list(input))
+                lines.add_list(input.toListRef(), [&](const auto &item) { lines.add(item); });
+            else
+                lines.add(input);
+        });
+        lines.sizes.finish();
+        lines.dtypes.finish();
+        has_tensor_ = lines.has_tensor;
     }
 
     bool has_tensor() const { return has_tensor_; }
-    const char *sizes() const { return sizes_.c_str(); }
-    const char *dtypes() const { return dtypes_.c_str(); }
+    const char *sizes() const { return sizes_.data(); }
+    const char *dtypes() const { return dtypes_.data(); }
 
 private:
-    template <size_t Size> void add_to_both(const char (&text)[Size])
-    {
-        sizes_.add_literal(text);
-        dtypes_.add_literal(text);
-    }
-
-    template <typename Values> void add_list(const Values &values)
-    {
-        add_to_both("[");
-        for (size_t i = 0; i < values.size(); i++) {
-            if (i > 0)
-                add_to_both(", ");
-            add_value(values[i]);
+    struct Lines {
+        template <typename Values, typename Add> void add_list(const Values &values, Add add_item)
+        {
+            sizes.add("[");
+            dtypes.add("[");
+            for (size_t i = 0; i < values.size(); i++) {
+                sizes.start_item(i);
+                dtypes.start_item(i);
+                add_item(values[i]);
+            }
+            sizes.add("]");
+            dtypes.add("]");
         }
-        add_to_both("]");
-    }
 
-    void add_value(const c10::IValue &value)
-    {
-        if (value.isTensor() && value.toTensor().defined()) {
-            add_tensor(value.toTensor());
-        } else if (value.isTensorList()) {
-            add_list(value.toListRef());
-        } else {
-            sizes_.add_literal("[]");
-            dtypes_.add_literal("-");
+        void add(const c10::IValue &value)
+        {
+            if (value.isTensor() && value.toTensor().defined()) {
+                add_tensor(value.toTensor());
+            } else {
+                sizes.add("[]");
+                dtypes.add("-");
+            }
         }
-    }
 
-    void add_tensor(const at::Tensor &tensor)
-    {
-        has_tensor_ = true;
-        dtypes_.add_word(c10::toString(tensor.scalar_type()));
-        const c10::TensorImpl &impl = *tensor.unsafeGetTensorImpl();
-        if (tensor.is_nested() || impl.has_symbolic_sizes_strides()) {
-            sizes_.add_literal("null");
-            return;
+        void add_tensor(const at::Tensor &tensor)
+        {
+            has_tensor = true;
+            dtypes.add(spellings.dtypes[static_cast<size_t>(tensor.scalar_type())]);
+            const c10::TensorImpl &impl = *tensor.unsafeGetTensorImpl();
+            if (tensor.is_nested() || impl.has_symbolic_sizes_strides()) {
+                sizes.add("null");
+                return;
+            }
+            // Not sizes(), which for a Python subclass may run the program's code.
+            const c10::IntArrayRef extents = impl.sizes_default();
+            sizes.add("[");
+            for (size_t i = 0; i < extents.size(); i++) {
+                sizes.start_item(i);
+                sizes.add_number(extents[i]);
+            }
+            sizes.add("]");
         }
-        // Not sizes(), which for a Python subclass may run the program's code.
-        const c10::IntArrayRef sizes = impl.sizes_default();
-        sizes_.add_literal("[");
-        for (size_t i = 0; i < sizes.size(); i++) {
-            if (i > 0)
-                sizes_.add_literal(", ");
-            sizes_.add_number(sizes[i]);
-        }
-        sizes_.add_literal("]");
-    }
 
-    BoundedText sizes_, dtypes_;
-    bool has_tensor_ = false;
+        BoundedWriter sizes, dtypes;
+        bool has_tensor = false;
+    };
+
+    BoundedWriter::Buffer sizes_, dtypes_;
+    bool has_tensor_;
 };
 
 } // namespace opscope_torch
