@@ -57,7 +57,7 @@ def _library_folder(root: Path) -> Path:
 def _recipe(root: Path, shim: Path, soname: str, torch_library: str) -> shim_cache.Recipe:
     version = sys.modules["torch.version"]
     new_abi = getattr(sys.modules["torch._C"], "_GLIBCXX_USE_CXX11_ABI", True)
-    flags = [_language_standard(root), "-O2", "-fPIC", "-fvisibility=hidden", "-shared"]
+    flags = [_language_standard(root), "-O2", "-fPIC", "-fno-plt", "-fvisibility=hidden", "-shared"]
     flags += [f"-D_GLIBCXX_USE_CXX11_ABI={int(new_abi)}", f"-Wl,-soname,{soname}"]
     flags.append("-Wl,-z,nodelete")  # torch keeps pointers into it
     if not getattr(version, "debug", False):
