@@ -2,7 +2,6 @@
 
 # ruff: noqa: F811 - a test names the fixtures that are imported
 
-import importlib.util
 import itertools
 import json
 import sys
@@ -11,12 +10,10 @@ import pytest
 
 from support import chrome, paths
 from support.python_api import read_process_names, read_samples, read_spans
-from test_torch import LENET, interpreter, python, shared_cache  # noqa: F401 - fixtures
+from test_torch import LENET, interpreter, pytestmark, python, shared_cache  # noqa: F401 - fixtures
 
 CPU = "Memory: cpu/0"
 MIB = 2**20
-
-pytestmark = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
 
 
 def changes(samples):
@@ -130,6 +127,8 @@ def test_forked_workers_report_their_own_blocks(cli, python_script, tmp_path):
 
             def __getitem__(self, index):
                 inherited.clear()
+                for _ in range(2000):  # more than the journal holds, and no span to start a drain
+                    torch.empty(1)
                 return torch.full((12345,), index, dtype=torch.uint8)
 
         inherited = [torch.empty(10**6, dtype=torch.uint8)]
@@ -138,13 +137,47 @@ def test_forked_workers_report_their_own_blocks(cli, python_script, tmp_path):
         )
         print([batch[:, -1].tolist() for batch in loader])
     """)
-    assert cli("run", "-o", "a.json", "--", sys.executable, script).stdout == "[[0, 1], [2, 3]]\n"
+    settings = ["profile_imperative=false", "profile_symbolic=false", "buffer_size=262144"]
+    options = [f"--set={setting}" for setting in settings]
+    result = cli("run", "-o", "a.json", *options, "--", sys.executable, script)
+    assert result.stdout == "[[0, 1], [2, 3]]\n"
     names, events = read_process_names(tmp_path / "a.json"), memory_events(tmp_path / "a.json")
     workers = [pid for pid, name in names.items() if name.startswith("DataLoader worker")]
     assert len(workers) == 2
     for pid in workers:
         (samples,) = chrome.counter_samples(e for e in events if e["pid"] == pid).values()
         assert changes(samples).count(12345) == 2 and min(samples) >= 0
+        assert changes(samples).count(4) == 2 * 2000
+
+
+def test_under_run_malloc_a_block_counts_once(cli, python_script, tmp_path):
+    script = python_script("""
+        import opscope, torch
+        with opscope.profile("a.json"):
+            torch.empty(2**28, dtype=torch.uint8)
+    """)
+    cli("run", "--malloc", "--paused", "-o", "all.ops", "--", sys.executable, script)
+    large = [size for size in changes(read_samples(tmp_path / "a.json")[CPU]) if abs(size) > 2**27]
+    assert [round(size / 2**28) for size in large] == [1, -1]
+
+
+def test_shapes_of_any_size_and_dtype_are_spelled_and_cut_whole(python, tmp_path):
+    python("""
+        import torch
+        wide = torch.empty(0, 9, 10, 999, 1000, 2**32, dtype=torch.bfloat16)
+        many = [torch.ones(12345, dtype=torch.complex128)] * 400
+        with opscope.profile("a.json", record_shapes=True):
+            wide.permute(0, 1, 2, 3, 4, 5)
+            torch.cat(many)
+    """)
+    args = {span.name: span.args for span in read_spans(tmp_path / "a.json")}
+    assert args["aten::permute"]["shapes"] == f"[[0, 9, 10, 999, 1000, {2**32}], []]"
+    assert args["aten::permute"]["dtypes"] == "[BFloat16, -]"
+    for key, item in ("shapes", "[12345]"), ("dtypes", "ComplexDouble"):
+        kept, ellipsis = args["aten::cat"][key][:-3], args["aten::cat"][key][-3:]
+        whole = "[[" + ", ".join([item] * 400)
+        assert whole.startswith(kept) and ellipsis == "..." and 2000 < len(kept) <= 2045
+        assert not (kept[-1] + whole[len(kept)]).isalnum()
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@
 
 #include <c10/core/CPUAllocator.h>
 #include <opscope/adapter.h>
+#include <pthread.h>
 
 #include <atomic>
 #include <cstdio>
@@ -33,6 +34,7 @@ public:
         memory_ = memory;
         torch_allocate_ = table_.replace(&c10::Allocator::allocate, allocate);
         table_.replace(&c10::Allocator::raw_deleter, raw_deleter);
+        pthread_atfork(nullptr, nullptr, [] { may_lack_drain_ = true; });
         table_.give_to(allocator);
         return true;
     }
@@ -41,10 +43,19 @@ private:
     // Out of memory is torch's exception, and passes through.
     static c10::DataPtr allocate(c10::Allocator *allocator, size_t size)
     {
+        if (may_lack_drain_.load(std::memory_order_relaxed))
+            start_drain();
         c10::DataPtr block = torch_allocate_(allocator, size);
         if (block.compare_exchange_deleter(torch_free_, report_and_free) && block)
             opscope_allocated(memory_, block.get_context(), size, 0, false, 0);
         return block;
+    }
+
+    // Memory events never start the recorder's thread, and a forked worker may record no others.
+    static void start_drain()
+    {
+        if ((opscope_adapter_wants() & OPSCOPE_WANTS_MEMORY) && may_lack_drain_.exchange(false))
+            opscope_adapter_settle();
     }
 
     static c10::DeleterFnPtr raw_deleter(const c10::Allocator * /*allocator*/)
@@ -64,6 +75,7 @@ private:
     static inline decltype(allocate) *torch_allocate_;
     static inline c10::DeleterFnPtr torch_free_;
     static inline opscope_name memory_;
+    static inline std::atomic<bool> may_lack_drain_{true};
 };
 
 // 0 if the blocks are not to be reported.

@@ -21,6 +21,14 @@ expected = {}  # the table's row, by requested size
 live = []
 totals = {f"Memory: gpu/{device}": [] for device in DEVICES}
 
+operators = torch.library.Library("gpu", "DEF")
+operators.define("work(int size, int device) -> Tensor")
+operators.impl(
+    "work",
+    lambda size, device: torch.empty(size, dtype=torch.uint8, device=device),
+    "CompositeExplicitAutograd",
+)
+
 
 def note_total(device):
     held = sum(block.numel() for block in live if block.device.index == device)
@@ -38,11 +46,11 @@ def allocate():
     if size in expected:
         return
     before = taken(device)
-    with torch.profiler.record_function("work"):
-        live.append(torch.empty(size, dtype=torch.uint8, device=device))
+    with profiler.scope("test:"):
+        live.append(torch.ops.gpu.work(size, device))
     after = taken(device)
     reused = int(after[1] == before[1])
-    expected[size] = ["", size, device, after[0] - before[0], reused]
+    expected[size] = ["test:gpu::work", size, device, after[0] - before[0], reused]
     note_total(device)
 
 
@@ -59,7 +67,7 @@ def table():
     profiler.dump(finished=False)
     (path,) = glob.glob("*-pid_*.csv")
     with open(path) as file:
-        rows = [["", *map(int, numbers)] for _, *numbers in list(csv.reader(file))[1:]]
+        rows = [[name, *map(int, numbers)] for name, *numbers in list(csv.reader(file))[1:]]
     return [row for row in rows if row[0] != "nvml_amend"]
 
 
