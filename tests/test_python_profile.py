@@ -301,3 +301,25 @@ def test_children_that_exit_inside_a_block_leave_the_parents_files_alone(python,
     """)
     assert file_names(tmp_path) == ["a.1.json", "a.json", "b.json"]
     assert read_counts(tmp_path / "a.1.json") == {"before": 1}
+
+
+def test_other_groupings_read_the_file_that_the_block_really_wrote(python):
+    source = """
+        import opscope
+        from opscope import profiler
+
+        frame = profiler.Frame(profiler.Domain("train"), "batch")
+        with opscope.profile("trace-%p.ops") as p:
+            for step in range(4):
+                with frame, opscope.span("work"):
+                    pass
+            try:
+                p.table(by="step")
+            except opscope.Error as error:
+                print(error)
+        print([row["step"] for row in p.stats(by="step", skip_steps=1)["spans"]])
+        print({row["name"]: row["count"] for row in p.stats(skip_steps=3)["spans"]}["work"])
+    """
+    refusal, steps, count = python(source).stdout.splitlines()
+    assert "after the block" in refusal
+    assert (steps, count) == ("[1, 2, 3]", "1")

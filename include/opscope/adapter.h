@@ -32,6 +32,9 @@ OPSCOPE_API int opscope_adapter_watch(void (*changed)(unsigned wants));
 /* Stops the program's capture and closes its file for good: the next start is a new recording. */
 OPSCOPE_API int opscope_adapter_close(void);
 
+/* The file that the program's capture has open, or "". Release it with free(). */
+OPSCOPE_API char *opscope_adapter_file(void);
+
 /* `with opscope.profile()`. Entering changes some settings and starts a new recording with fresh
  * statistics, all or nothing; one under way into the same file is borrowed instead. It returns
  * what was there before, or NULL. Leaving closes the file, brings that back, and frees it. */
@@ -48,7 +51,8 @@ OPSCOPE_API int opscope_adapter_stop_as(void *handle, const void *coroutine);
 /* An arrow on the timeline, from the innermost span that is open on one thread to that of another
  * moment. Each end goes to the captures that have `span`, which the calling thread has open. Both
  * ends give the same `name`. Starting returns an id that no other process has, or 0, which is
- * inert. An arrow ends once. */
+ * inert. An arrow ends once. Give an end before any child of `span` begins, or Perfetto may tie it
+ * to the child. */
 OPSCOPE_API uint64_t opscope_adapter_flow_start(opscope_span span, opscope_name name);
 OPSCOPE_API void opscope_adapter_flow_end(opscope_span span, opscope_name name, uint64_t flow);
 

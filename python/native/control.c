@@ -54,6 +54,15 @@ static PyObject *dump(PyObject *Py_UNUSED(module), PyObject *args)
     return none_or_error(status);
 }
 
+static PyObject *take_bytes(char *text)
+{
+    if (!text)
+        return raise_last_error();
+    PyObject *result = PyBytes_FromString(text);
+    free(text);
+    return result;
+}
+
 static PyObject *get(PyObject *Py_UNUSED(module), PyObject *args)
 {
     const char *key;
@@ -61,11 +70,14 @@ static PyObject *get(PyObject *Py_UNUSED(module), PyObject *args)
     if (!PyArg_ParseTuple(args, "y", &key))
         return NULL;
     WITHOUT_GIL(value = opscope_get(key));
-    if (!value)
-        return raise_last_error();
-    PyObject *result = PyBytes_FromString(value);
-    free(value);
-    return result;
+    return take_bytes(value);
+}
+
+static PyObject *file(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+{
+    char *path;
+    WITHOUT_GIL(path = opscope_adapter_file());
+    return take_bytes(path);
 }
 
 /* The keys and then the values, for PyMem_Free(). Each pair is a tuple of two bytes objects, so
@@ -172,6 +184,7 @@ static PyMethodDef functions[] = {
     {"leave", leave, METH_O, NULL},
     {"dump", dump, METH_VARARGS, NULL},
     {"get", get, METH_VARARGS, NULL},
+    {"file", file, METH_NOARGS, NULL},
     {"configure", configure, METH_VARARGS, NULL},
     {"stats_take", stats_take, METH_VARARGS, NULL},
     {"stats_render", stats_render, METH_VARARGS, NULL},

@@ -30,6 +30,7 @@ class profile:
         self._settings = [_capture.encode_setting(*setting) for setting in settings.items()]
         self._outside: _native._Outside | None = None
         self._snapshot: _native._Stats | None = None
+        self._path = b""
 
     def __enter__(self) -> profile:
         claim = object()
@@ -40,6 +41,7 @@ class profile:
             )
         try:
             self._outside = _native.enter(*self._settings)
+            self._path = _native.file()
             _capture.attach()
         except BaseException:
             if self._outside is None:
@@ -76,15 +78,54 @@ class profile:
         """End a step of the schedule, as `opscope.step()` does."""
         _native.step()
 
-    def table(self, sort_by: str = "total", ascending: bool = False, format: str = "table") -> str:
+    def _read_file(self, options: list[str]) -> str:
+        import subprocess  # here, so that importing opscope stays quick
+
+        if self._outside is not None or not os.path.isfile(self._path):
+            raise _native.Error(
+                "`by` and `skip_steps` read the block's file: call table() after the block, "
+                "and give it a filename that is not /dev/null"
+            )
+        command = os.path.join(os.path.dirname(__file__), "bin", "opscope")
+        result = subprocess.run(
+            [command, "stats", *options, "--", self._path], capture_output=True, encoding="utf-8"
+        )
+        if result.returncode:
+            raise _native.Error(result.stderr.splitlines()[0].removeprefix("opscope: "))
+        return result.stdout
+
+    def table(
+        self,
+        sort_by: str | None = None,
+        ascending: bool = False,
+        format: str = "table",
+        *,
+        by: str = "name",
+        skip_steps: int = 0,
+    ) -> str:
         """Return the block's statistics as text; inside the block, those so far.
 
         `sort_by` is "total", "self", "avg", "min", "max", "count", "p50", "p99" or "name".
         `format` is "table", "json", "csv", "mxnet" or "mxnet-json".
+        `by` is "name", "layer", "shape", "thread" or "step". All but the first, and `skip_steps`,
+        read the block's file, once the block is over.
         """
-        return _native.stats_render(self._statistics(), format, sort_by, ascending)
+        statistics = self._statistics()
+        if by == "name" and not skip_steps:
+            return _native.stats_render(statistics, format, sort_by or "total", ascending)
+        options = [f"--by={by}", f"--skip-steps={skip_steps}", f"--format={format}"]
+        options += [f"--sort={sort_by}"] * bool(sort_by) + ["--ascending"] * ascending
+        return self._read_file(options)
 
-    def stats(self, sort_by: str = "total", ascending: bool = False) -> dict[str, Any]:
+    def stats(
+        self,
+        sort_by: str | None = None,
+        ascending: bool = False,
+        *,
+        by: str = "name",
+        skip_steps: int = 0,
+    ) -> dict[str, Any]:
         """Return what `opscope stats --format json` prints, as a dict."""
-        statistics: dict[str, Any] = json.loads(self.table(sort_by, ascending, "json"))
+        text = self.table(sort_by, ascending, "json", by=by, skip_steps=skip_steps)
+        statistics: dict[str, Any] = json.loads(text)
         return statistics

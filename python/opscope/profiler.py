@@ -69,7 +69,7 @@ def set_config(flags: _Flags = (), /, **kwargs: object) -> None:
 
 def set_state(state: str = "stop", profile_process: str = "worker") -> None:
     """Start recording ("run") or end it ("stop"). The file is valid after a stop."""
-    change = {"stop": _native.stop, "run": _capture.start}[state]
+    change = {"stop": _capture.stop, "run": _capture.start}[state]
     _require_worker(profile_process)
     change()
 

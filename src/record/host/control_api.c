@@ -87,6 +87,18 @@ int opscope_adapter_close(void)
     return change_state(CONTROL_CLOSE);
 }
 
+char *opscope_adapter_file(void)
+{
+    struct command command = {COMMAND_FIND_FILE, .owner = OWNER_PROGRAM};
+    struct buffer path = {0};
+    if (session_has_journal() && !control_call(&command)) {
+        fail_with(&command.error);
+        return NULL;
+    }
+    buffer_put_text(&path, command.plan.path);
+    return take_text(&path);
+}
+
 opscope_outside *opscope_adapter_enter(size_t count, const char *const *keys,
                                        const char *const *values)
 {

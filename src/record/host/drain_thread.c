@@ -62,6 +62,12 @@ static bool execute(struct command *command)
     case COMMAND_NAME_PROCESS:
         drain_set_process_name(drain, command->name);
         return true;
+    case COMMAND_FIND_FILE: {
+        const struct capture *capture = &drain->captures[command->owner];
+        const char *path = capture->whole_path[0] ? capture->whole_path : capture->output.path;
+        text_copy(command->plan.path, PATH_MAX, text_of(capture->writer ? path : ""));
+        return true;
+    }
     default:
         if (drain_finish(drain))
             journal_remove(drain->journal);
@@ -89,7 +95,7 @@ static void *run(void *unused)
     allocations_set_own(true);
     self.tid = os_thread_id();
     producer_learn_offset();
-    pthread_setname_np(pthread_self(), "opscope");
+    pthread_setname_np(pthread_self(), "opscope"); /* adapters/malloc knows it by this name */
     int64_t passed_ns = monotonic_ns(), checked_ns = passed_ns;
     for (;;) {
         uint32_t wakes = journal->header->wake_drain;

@@ -11,6 +11,7 @@ enum command_kind {
     COMMAND_DUMP,
     COMMAND_TAKE_STATS,
     COMMAND_NAME_PROCESS,
+    COMMAND_FIND_FILE, /* answers in the plan's path */
     COMMAND_FINISH,
 };
 
