@@ -1,6 +1,7 @@
-"""An allocator's reports in whole processes: the files, the two captures, fork and the GPU table."""
+"""An allocator's reports in whole processes: files, the two captures, fork and the GPU table."""
 
 import csv
+import json
 
 import pytest
 
@@ -92,6 +93,13 @@ def test_blocks_arrows_and_reported_spans_survive_both_formats(record, cli, tmp_
     reported = [span for span in chrome.spans(events) if span.name == "reported"]
     assert [span.args["round"] for span in reported] == [0, 1, 2]
     assert {chrome.thread_names(events)[span.pid, span.tid] for span in reported} == {"device"}
+
+
+def test_a_samples_keys_may_come_in_any_order(record, cli, tmp_path):
+    document = json.loads(record("a.json", rounds=3, burst=0).read_text())
+    document["traceEvents"] = [dict(reversed(e.items())) for e in document["traceEvents"]]
+    (tmp_path / "b.json").write_text(json.dumps(document))
+    assert cli("memory", "b.json").stdout == cli("memory", "a.json").stdout
 
 
 def test_perfetto_draws_the_arrows_and_one_series_for_a_device(record):

@@ -330,14 +330,18 @@ static bool size_arg(const struct parsed_event *event, const char *key, int64_t 
 static bool convert_allocation(struct chrome_trace *trace, const struct parsed_event *event,
                                struct inner_record *inner)
 {
-    if (event->arg_count < 2 || event->args[0].is_of_block || !event->args[1].is_of_block)
+    if (event->arg_count < 2)
+        return false;
+    const struct parsed_arg *first = event->args, *last = first + event->arg_count - 1;
+    if (first->is_of_block == last->is_of_block)
         return false;
     struct allocation *block = &inner->block;
     *inner = (struct inner_record){.event = {EVENT_COUNTER, .time_ns = event->ts.ns},
                                    .block = {.scope = NO_NAME, .label = NO_NAME}};
     block->is_free = size_arg(event, "freed", &block->bytes);
     if (!(block->is_free || size_arg(event, "bytes", &block->bytes)) ||
-        !json_number_scaled(arg_text(event, event->args), 0, &inner->event.counter.integer))
+        !json_number_scaled(arg_text(event, first->is_of_block ? last : first), 0,
+                            &inner->event.counter.integer))
         return false;
     inner->event.name = name_table_intern(&trace->names, name_key_of(event));
     block->address = parsed_hex_of(string_arg(event, "address"));
