@@ -75,8 +75,18 @@ void buffer_put_utf8(struct buffer *buffer, struct text text)
         buffer_append(buffer, text.data + copied, text.size - copied);
 }
 
+static bool is_plain_ascii(struct text text)
+{
+    uint8_t high_bits = 0;
+    for (size_t at = 0; at < text.size; at++)
+        high_bits |= (uint8_t)(text.data[at] | (text.data[at] - 1)); /* NUL too */
+    return high_bits < 0x80;
+}
+
 char *text_duplicate(struct text text)
 {
+    if (text.size && is_plain_ascii(text))
+        return strndup(text.data, text.size);
     struct buffer copy = {0};
     buffer_put_utf8(&copy, text);
     return buffer_take(&copy);

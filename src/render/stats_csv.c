@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "render/breakdown.h"
-#include "render/display.h"
+#include "render/csv.h"
 #include "render/stats_view.h"
 
 enum { SPAN_FIELDS = 8, COUNTER_FIELDS = 4 };
@@ -11,27 +11,11 @@ static const char heading[] = "kind,category,name,count,"
                               "total_ns,self_ns,min_ns,max_ns,mean_ns,p50_ns,p99_ns,rate_hz,"
                               "min,max,mean,last";
 
-static void put_text(struct buffer *out, const char *text)
-{
-    struct buffer shown = {0};
-    display_put(&shown, text, DISPLAY_UNLIMITED);
-    const char *at = buffer_text(&shown);
-    char first = at[strspn(at, " ")];
-    buffer_put_text(out, ",\"");
-    if (first && strchr("=+-@", first))
-        buffer_put_char(out, '\''); /* quotes alone do not stop a formula */
-    for (; *at; at++)
-        buffer_repeat(out, *at, *at == '"' ? 2 : 1);
-    buffer_put_char(out, '"');
-    out->failed |= shown.failed;
-    buffer_free(&shown);
-}
-
 static void put_row(struct buffer *out, const char *kind, const struct breakdown_row *row)
 {
     buffer_put_text(out, kind);
-    put_text(out, row->category);
-    put_text(out, row->name);
+    csv_put_text(out, row->category);
+    csv_put_text(out, row->name);
     buffer_printf(out, ",%" PRId64, row->figures[SORT_COUNT]);
 }
 
@@ -65,7 +49,7 @@ static void end_line(const struct stats_view *view, const struct breakdown_row *
         view->breakdown->fields(view->analysis, row, fields);
     for (size_t i = 0; view->breakdown && view->breakdown->keys[i]; i++) {
         if (fields[i].text)
-            put_text(out, fields[i].text);
+            csv_put_text(out, fields[i].text);
         else if (fields[i].is_integer)
             buffer_printf(out, ",%" PRId64, fields[i].integer);
         else

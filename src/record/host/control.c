@@ -27,13 +27,21 @@ static struct control controls[OWNERS];
 static _Atomic opscope_state states[OWNERS];
 static struct settings from_environment;
 static struct lock lock;
-static _Atomic int32_t holder; /* a tid */
-static int cancel_state;
+static _Atomic int32_t holder;   /* a tid */
+static _Atomic int cancel_state; /* a host's ThreadSanitizer does not know our lock */
 static bool is_under_run;
 static char parents_path[PATH_MAX]; /* a name that this process inherited, and must not take */
 
 /* The change being prepared. It is too large for the stack of a thread that we did not make. */
 static struct control draft;
+
+static bool disable_cancelling(void)
+{
+    int state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    cancel_state = state;
+    return true;
+}
 
 bool control_lock(struct error *error)
 {
@@ -43,13 +51,12 @@ bool control_lock(struct error *error)
     if (!lock_acquire(&lock))
         return error_set(error, "another thread's call to the profiler has not returned");
     holder = os_thread_id();
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    return true;
+    return disable_cancelling();
 }
 
 bool control_try_lock(void)
 {
-    return lock_try(&lock) && pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state) == 0;
+    return lock_try(&lock) && disable_cancelling();
 }
 
 void control_unlock(void)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "record/host/allocations.h"
 #include "record/host/last_error.h"
 #include "record/host/session.h"
 
@@ -55,7 +56,9 @@ void *handle_create(enum object_kind kind, opscope_name name, const char *text)
 {
     uint32_t place;
     session_init(); /* for the fork handlers that the locks rely on */
+    bool were_own = allocations_set_own(true);
     char *copy = strdup(text);
+    allocations_set_own(were_own);
     struct object *object = copy ? take_place(&place) : NULL;
     if (!object || !lock_acquire(&object->lock)) {
         free(copy);
