@@ -62,6 +62,16 @@ def prefix():
     return folder
 
 
+@pytest.fixture(scope="session", autouse=True)
+def shared_cache(tmp_path_factory):
+    """One compiled shim for the whole run. Each xdist worker's folder is inside the run's."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OPSCOPE_CACHE_DIR", os.environ.get("OPSCOPE_CACHE_DIR", f"{folder}/shims"))
+        yield
+
+
 @pytest.fixture
 def run(tmp_path):
     """run(argv)"""

@@ -9,7 +9,6 @@ import pytest
 
 from support import mxnet
 from support.mxnet import listed, on_both
-from test_torch import shared_cache  # noqa: F401 - a fixture
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
 

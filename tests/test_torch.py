@@ -17,16 +17,6 @@ LENET = paths.EXAMPLES / "train_lenet.py"
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
 
 
-@pytest.fixture(scope="session", autouse=True)
-def shared_cache(tmp_path_factory):
-    """One compiled shim for the whole run. Each xdist worker's folder is inside the run's."""
-    folder = tmp_path_factory.getbasetemp()
-    folder = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("OPSCOPE_CACHE_DIR", os.environ.get("OPSCOPE_CACHE_DIR", f"{folder}/shims"))
-        yield
-
-
 @pytest.fixture
 def python(python):
     return with_prelude(python)

@@ -11,7 +11,7 @@ import textwrap
 import pytest
 
 from support import processes
-from test_torch import interpreter, pytestmark, shared_cache  # noqa: F401 - fixtures
+from test_torch import interpreter, pytestmark  # noqa: F401 - fixtures
 
 SCRIPT = """
     import json, sys, time, warnings

@@ -6,7 +6,7 @@ import pytest
 
 from support.python_api import read_spans
 from support.torch_cases import Cases
-from test_torch import interpreter, pytestmark, python, shared_cache  # noqa: F401 - fixtures
+from test_torch import interpreter, pytestmark, python  # noqa: F401 - fixtures
 
 CUSTOM = "Custom Operator"
 

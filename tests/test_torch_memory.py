@@ -10,7 +10,7 @@ import pytest
 
 from support import chrome, paths
 from support.python_api import read_process_names, read_samples, read_spans
-from test_torch import LENET, interpreter, pytestmark, python, shared_cache  # noqa: F401 - fixtures
+from test_torch import LENET, interpreter, pytestmark, python  # noqa: F401 - fixtures
 
 CPU = "Memory: cpu/0"
 MIB = 2**20
