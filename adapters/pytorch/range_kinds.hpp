@@ -24,6 +24,7 @@ enum class Role : uint8_t {
 };
 
 struct RangeKind {
+    const char *address; // of the name that it was filled from
     const char *device;
     const char *label; // for allocations: the schema's own string, which outlives the range
     const CustomOperator *custom;
@@ -31,7 +32,7 @@ struct RangeKind {
     unsigned custom_count;
     at::RecordScope scope;
     Role role;
-    std::array<char, 90> text;
+    std::array<char, 82> text;
 
     opscope_name intern(const char *range, const char *on, opscope_operator_mode mode) const
     {
@@ -54,8 +55,7 @@ public:
     RangeKind &of(const at::RecordFunction &range, const char *text, const char *device)
     {
         // The address only picks the slot: torch reuses an address for other names.
-        const uint64_t hash = reinterpret_cast<uintptr_t>(text) * 0x9E3779B97F4A7C15U;
-        RangeKind &kind = slots_[hash >> (64 - slot_bits)];
+        RangeKind &kind = slot_for(text);
         if (kind.device != device || kind.scope != range.scope() ||
             kind.custom_count != custom_operators.count() || !kind.text[0] ||
             std::strcmp(kind.text.data(), text) != 0)
@@ -65,6 +65,17 @@ public:
 
 private:
     static constexpr int slot_bits = 8;
+
+    // Of two slots, because some two of even twenty names will want the same one.
+    RangeKind &slot_for(const char *text)
+    {
+        const uint64_t hash = reinterpret_cast<uintptr_t>(text) * 0x9E3779B97F4A7C15U;
+        RangeKind &first = slots_[hash >> (64 - slot_bits)];
+        if (first.address == text || !first.address)
+            return first;
+        RangeKind &second = slots_[(hash >> (64 - slot_bits)) ^ 1];
+        return second.address == text || !second.address ? second : first;
+    }
 
     static bool starts_with(std::string_view text, std::string_view start)
     {
@@ -99,6 +110,7 @@ private:
                                                std::string_view text, const char *device)
     {
         kind.text[0] = '\0';
+        kind.address = text.data();
         kind.device = device;
         kind.scope = range.scope();
         kind.names = {};

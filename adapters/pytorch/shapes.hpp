@@ -79,15 +79,16 @@ public:
 
     void start_item(size_t index) { put<2>(", ", index > 0 ? 2 : 0); }
 
-    void finish()
+    size_t finish()
     {
         if (size_ == limit) {
             while (std::isalnum(bytes_[size_ - 1])) // half a number would be another number
                 size_--;
-            std::memcpy(bytes_ + size_, "...", sizeof "...");
-        } else {
-            bytes_[size_] = '\0';
+            std::memcpy(bytes_ + size_, "...", 3);
+            size_ += 3;
         }
+        bytes_[size_] = '\0';
+        return size_;
     }
 
 private:
@@ -124,12 +125,16 @@ public:
             else
                 lines.add(input);
         });
-        lines.sizes.finish();
-        lines.dtypes.finish();
+        sizes_length_ = lines.sizes.finish();
+        dtypes_length_ = lines.dtypes.finish();
+        is_all_on_cpu_ = lines.is_all_on_cpu;
         has_tensor_ = lines.has_tensor;
     }
 
     bool has_tensor() const { return has_tensor_; }
+    bool is_all_on_cpu() const { return is_all_on_cpu_; } // for certain
+    size_t sizes_length() const { return sizes_length_; }
+    size_t dtypes_length() const { return dtypes_length_; }
     const char *sizes() const { return sizes_.data(); }
     const char *dtypes() const { return dtypes_.data(); }
 
@@ -163,6 +168,7 @@ private:
             has_tensor = true;
             dtypes.add(spellings.dtypes[static_cast<size_t>(tensor.scalar_type())]);
             const c10::TensorImpl &impl = *tensor.unsafeGetTensorImpl();
+            is_all_on_cpu &= !impl.is_python_dispatch() && impl.is_cpu();
             if (tensor.is_nested() || impl.has_symbolic_sizes_strides()) {
                 sizes.add("null");
                 return;
@@ -178,11 +184,12 @@ private:
         }
 
         BoundedWriter sizes, dtypes;
-        bool has_tensor = false;
+        bool has_tensor = false, is_all_on_cpu = true;
     };
 
     BoundedWriter::Buffer sizes_, dtypes_;
-    bool has_tensor_;
+    size_t sizes_length_, dtypes_length_;
+    bool has_tensor_, is_all_on_cpu_;
 };
 
 } // namespace opscope_torch

@@ -6,6 +6,7 @@
 #include <opscope/adapter.h>
 #include <pthread.h>
 
+#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <memory>
@@ -32,13 +33,16 @@ opscope_span begin_with_shapes(const at::RecordFunction &range, RangeKind &kind,
 {
     // Described first, so that describing is no part of the operator's time.
     const Shapes shapes(range.inputs());
-    const InputDevice device(range.inputs());
+    const InputDevice device(shapes.is_all_on_cpu() ? c10::ArrayRef<const c10::IValue>()
+                                                    : range.inputs());
     const char *text = range.name();
     const opscope_span span = opscope_begin(device.name() ? kind.intern(text, device.name(), mode)
                                                           : kind.name(text, mode));
     if (shapes.has_tensor()) {
-        opscope_arg_string(span, shapes_key, shapes.sizes());
-        opscope_arg_string(span, dtypes_key, shapes.dtypes());
+        const std::array<opscope_text_arg, 2> args = {
+            {{shapes_key, shapes.sizes(), shapes.sizes_length()},
+             {dtypes_key, shapes.dtypes(), shapes.dtypes_length()}}};
+        opscope_adapter_text_args(span, args.data(), args.size());
     }
     return span;
 }
@@ -139,19 +143,25 @@ std::atomic<bool> frozen;
 void on_wants_changed(unsigned wants) noexcept
 {
     static at::CallbackHandle recorder, input_request;
+    static bool recorder_has_inputs;
     if (frozen)
         return;
     follow_cpu_allocator(wants);
     const bool operators = (wants & OPSCOPE_WANTS_OPERATORS) != 0;
+    const bool shapes = operators && (wants & OPSCOPE_WANTS_SHAPES);
     const bool layers = (wants & OPSCOPE_WANTS_LAYERS) != 0;
     if (draws_arrows.exchange(operators && layers) != (operators && layers))
         node_origins.forget_arrows();
     try {
-        // Inputs are asked for by a second callback. Replacing the first would miss operators on
-        // other threads, which the other capture may be recording.
-        keep_installed(input_request, operators && (wants & OPSCOPE_WANTS_SHAPES),
+        // Once the recorder is in, inputs are asked for by a second callback. Replacing it would
+        // miss operators on other threads, which the other capture may be recording.
+        if (!recorder)
+            recorder_has_inputs = shapes;
+        keep_installed(input_request, shapes && !recorder_has_inputs,
                        at::RecordFunctionCallback(do_nothing).needsInputs(true));
-        keep_installed(recorder, operators || layers, at::RecordFunctionCallback(on_start, on_end));
+        keep_installed(
+            recorder, operators || layers,
+            at::RecordFunctionCallback(on_start, on_end).needsInputs(recorder_has_inputs));
     } catch (...) { // NOLINT(bugprone-empty-catch): out of memory; the next change tries again
     }
 }

@@ -56,6 +56,15 @@ OPSCOPE_API int opscope_adapter_stop_as(void *handle, const void *coroutine);
 OPSCOPE_API uint64_t opscope_adapter_flow_start(opscope_span span, opscope_name name);
 OPSCOPE_API void opscope_adapter_flow_end(opscope_span span, opscope_name name, uint64_t flow);
 
+/* opscope_arg_string() for several at once, which is quicker. `span` is the calling thread's. */
+typedef struct {
+    opscope_name key;
+    const char *text;
+    size_t size;
+} opscope_text_arg;
+OPSCOPE_API void opscope_adapter_text_args(opscope_span span, const opscope_text_arg *args,
+                                           size_t count);
+
 /* Now, on the clock of reported spans: CLOCK_MONOTONIC. */
 OPSCOPE_API int64_t opscope_adapter_now_ns(void);
 

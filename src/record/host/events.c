@@ -2,6 +2,7 @@
 #include "record/host/events.h"
 
 #include <math.h>
+#include <opscope/adapter.h>
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -98,10 +99,12 @@ static void record_arg(opscope_span span, opscope_name key, struct arg arg)
     unsigned owners = span.opaque[0] & OWNER_BITS;
     bool is_string = arg.type == ARG_STRING;
     size_t count = 2 + (is_string ? records_for_text(arg.string.size) : 0);
-    struct record *record = producer_reserve(self, count, owners, false);
+    struct record *record = producer_reserve_unstamped(self, count, owners, false);
     if (!record)
         return;
-    producer_owns(self, span);
+    /* Only an argument for another thread's span needs a time, to find its place there. */
+    if (!producer_owns(self, span))
+        producer_stamp(self, record);
     record->word = record_word(RECORD_ARG, owners, span.opaque[0] >> RECORD_PAYLOAD_SHIFT);
     put_operand(record,
                 (struct operand){is_string ? arg.string.size : (uint64_t)arg.integer,
@@ -139,6 +142,37 @@ void opscope_arg_string(opscope_span span, opscope_name key, const char *value)
             span, key,
             (struct arg){.type = ARG_STRING,
                          .string = leading_text(value ? value : "", RECORD_MAX_STRING_BYTES)});
+}
+
+static size_t kept_size(const opscope_text_arg *arg)
+{
+    return LIKELY(arg->size <= RECORD_MAX_STRING_BYTES)
+               ? arg->size
+               : utf8_prefix((struct text){arg->text, arg->size}, RECORD_MAX_STRING_BYTES);
+}
+
+void opscope_adapter_text_args(opscope_span span, const opscope_text_arg *args, size_t count)
+{
+    if (!count || !producer_knows(span))
+        return;
+    struct producer *self = producer_self();
+    unsigned owners = span.opaque[0] & OWNER_BITS;
+    size_t records = 0;
+    for (size_t i = 0; i < count; i++)
+        records += 2 + records_for_text(kept_size(&args[i]));
+    struct record *record = producer_reserve_unstamped(self, records, owners, false);
+    if (!record)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        size_t size = kept_size(&args[i]);
+        record->ticks = 0;
+        record->word = record_word(RECORD_ARG, owners, span.opaque[0] >> RECORD_PAYLOAD_SHIFT);
+        put_operand(record, (struct operand){size, (uint32_t)span.opaque[1],
+                                             args[i].key & NAME_INDEX_MASK, ARG_STRING});
+        memcpy(record + 2, args[i].text, size);
+        record += 2 + records_for_text(size);
+    }
+    producer_commit(self, records);
 }
 
 void record_sample(opscope_name name, unsigned owners, struct number value)

@@ -8,7 +8,7 @@
 #include "base/array.h"
 #include "record/host/lock.h"
 
-enum { SHARD_BITS = 6, FIRST_CAPACITY = 64 };
+enum { SHARD_BITS = 4, FIRST_CAPACITY = 64 };
 
 /* It carries its own size, so that one pointer is all that a fork must see whole. */
 struct block_list {

@@ -212,7 +212,8 @@ static void leave(struct producer *self)
     self->fast_limit = limit;
 }
 
-struct record *producer_reserve(struct producer *self, size_t count, unsigned owners, bool is_end)
+struct record *producer_reserve_unstamped(struct producer *self, size_t count, unsigned owners,
+                                          bool is_end)
 {
     if (producer_is_busy(self)) {
         producer_count_drop(owners);
@@ -238,7 +239,20 @@ struct record *producer_reserve(struct producer *self, size_t count, unsigned ow
         }
     }
     struct record *record = next_record(self);
+    record->ticks = 0;
+    return record;
+}
+
+void producer_stamp(struct producer *self, struct record *record)
+{
     record->ticks = ordered_ticks(self->uses_cpu_counter);
+}
+
+struct record *producer_reserve(struct producer *self, size_t count, unsigned owners, bool is_end)
+{
+    struct record *record = producer_reserve_unstamped(self, count, owners, is_end);
+    if (record)
+        producer_stamp(self, record);
     return record;
 }
 
