@@ -94,6 +94,16 @@ static void frees_during_a_pause_are_recorded_after_it(void **state)
     assert_totals(finish_trace(), 100, 0, 20);
 }
 
+static void a_block_freed_during_a_pause_is_no_leak(void **state)
+{
+    (void)state;
+    assert_ok(opscope_start());
+    allocate(0, 100);
+    assert_ok(opscope_pause());
+    release(0);
+    assert_totals(finish_trace(), 100, 0);
+}
+
 static void a_new_recording_counts_from_zero(void **state)
 {
     (void)state;
@@ -227,6 +237,7 @@ int main(void)
         RECORDING_TEST(frees_of_unknown_blocks_change_nothing),
         RECORDING_TEST(reusing_an_address_implies_its_free),
         RECORDING_TEST(frees_during_a_pause_are_recorded_after_it),
+        RECORDING_TEST(a_block_freed_during_a_pause_is_no_leak),
         RECORDING_TEST(a_new_recording_counts_from_zero),
         RECORDING_TEST(profile_memory_is_a_switch),
         RECORDING_TEST(a_scope_belongs_to_its_thread),

@@ -151,6 +151,15 @@ void opscope_freed(opscope_name memory, const void *address, bool to_pool)
     leave(self);
 }
 
+void allocations_catch_up(enum owner owner)
+{
+    struct producer *self = producer_self();
+    if (!self->allocates_for_profiler && enter(self)) {
+        catch_up(self, owner);
+        leave(self);
+    }
+}
+
 opscope_name opscope_set_memory_scope(opscope_name scope)
 {
     struct producer *self = producer_self();

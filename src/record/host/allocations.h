@@ -9,6 +9,9 @@
 /* The counter of a block's `device`, or 0 past the last. */
 opscope_name allocations_device(unsigned device);
 
+/* Records now the frees that came while the capture was not looking. */
+void allocations_catch_up(enum owner owner);
+
 /* Starts a capture's totals again from 0. It should not be recording. */
 void allocations_forget(enum owner owner);
 void allocations_after_fork(void);

@@ -274,6 +274,8 @@ static bool stop(enum owner owner, bool closes, struct error *error)
 bool control_change_state(enum owner owner, enum control_verb verb, struct error *error)
 {
     draft = controls[owner];
+    if (draft.state != OPSCOPE_STOPPED)
+        allocations_catch_up(owner);
     if (verb == CONTROL_RUN)
         return start(owner, error);
     if (verb == CONTROL_STOP || verb == CONTROL_CLOSE)
