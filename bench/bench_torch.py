@@ -76,7 +76,7 @@ def resident_bytes() -> int:
 def measure_memory(workload: Workload) -> int:
     """Runs first, in a process that has never recorded. Returns the operators in a step."""
     before = resident_bytes()
-    with opscope.profile("long.ops", profile_memory=False) as block:
+    with opscope.profile("long.ops") as block:
         workload.run(1)
         per_step = operators_in(block)
         steps = MILLION // per_step + 1
@@ -90,7 +90,7 @@ def measure_memory(workload: Workload) -> int:
     report("memory added, 10 million operators", f"{after_ten:.1f} MiB", "<= 32", after_ten <= 32)
     report("memory growth between the two", f"{growth:.1f} MiB", "<= 2", growth <= 2)
     report("operators missing of 10 million", str(expected - recorded), "0", recorded == expected)
-    report("bytes a PyTorch span in .ops", f"{size:.2f}", "<= 5", size <= 5)
+    report("bytes a PyTorch span in .ops, with memory", f"{size:.2f}", "<= 5", size <= 5)
     return per_step
 
 

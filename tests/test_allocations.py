@@ -73,6 +73,25 @@ def test_a_forked_child_counts_only_its_own_blocks(cli, allocator, tmp_path):
     assert totals_by_stream(tmp_path / "profile.ops") == [[20, 0], [100]]
 
 
+def test_an_allocator_within_malloc_has_a_counter_of_its_own(cli, c_program):
+    pool = """
+        #include <stdlib.h>
+        #include <opscope/opscope.h>
+        int main(void)
+        {
+            char *arena = calloc(1, 100000000);
+            opscope_allocated(opscope_intern_memory("cpu/0"), arena, 1000, 0, true, 0);
+            opscope_freed(opscope_intern_memory("cpu/0"), arena, true);
+        }
+    """
+    cli("run", "--malloc", "--", c_program(pool))
+    devices = json.loads(cli("memory", "profile.ops", "--format", "json").stdout)["devices"]
+    figures = {row["device"]: (row["peak_bytes"], row["end_bytes"]) for row in devices}
+    assert figures.pop("cpu/0 (own allocator)") == (1000, 0)
+    assert min(figures.pop("cpu/0")) >= 100000000
+    assert not figures
+
+
 def test_blocks_arrows_and_reported_spans_survive_both_formats(record, cli, tmp_path):
     cli("convert", record("a.ops", rounds=3, burst=0), "-o", "b.json")
     cli("convert", "b.json", "-o", "c.ops")

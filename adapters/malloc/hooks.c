@@ -219,7 +219,7 @@ __attribute__((constructor)) static void on_load(void)
     is_pvalloc_foreign = !are_neighbours(next->pvalloc, next->malloc);
     dl_iterate_phdr(find_recorder, opscope_adapter_settle);
     pthread_atfork(NULL, NULL, after_fork_in_child);
-    memory = opscope_intern_memory("cpu/0");
+    memory = opscope_adapter_intern_malloc();
     depth--;
     errno = saved_errno;
 }

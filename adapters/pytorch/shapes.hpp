@@ -79,7 +79,7 @@ public:
 
     void start_item(size_t index) { put<2>(", ", index > 0 ? 2 : 0); }
 
-    size_t finish()
+    void finish()
     {
         if (size_ == limit) {
             while (std::isalnum(bytes_[size_ - 1])) // half a number would be another number
@@ -88,7 +88,6 @@ public:
             size_ += 3;
         }
         bytes_[size_] = '\0';
-        return size_;
     }
 
 private:
@@ -125,16 +124,10 @@ public:
             else
                 lines.add(input);
         });
-        sizes_length_ = lines.sizes.finish();
-        dtypes_length_ = lines.dtypes.finish();
-        is_all_on_cpu_ = lines.is_all_on_cpu;
-        has_tensor_ = lines.has_tensor;
+        lines.sizes.finish();
+        lines.dtypes.finish();
     }
 
-    bool has_tensor() const { return has_tensor_; }
-    bool is_all_on_cpu() const { return is_all_on_cpu_; } // for certain
-    size_t sizes_length() const { return sizes_length_; }
-    size_t dtypes_length() const { return dtypes_length_; }
     const char *sizes() const { return sizes_.data(); }
     const char *dtypes() const { return dtypes_.data(); }
 
@@ -165,10 +158,8 @@ private:
 
         void add_tensor(const at::Tensor &tensor)
         {
-            has_tensor = true;
             dtypes.add(spellings.dtypes[static_cast<size_t>(tensor.scalar_type())]);
             const c10::TensorImpl &impl = *tensor.unsafeGetTensorImpl();
-            is_all_on_cpu &= !impl.is_python_dispatch() && impl.is_cpu();
             if (tensor.is_nested() || impl.has_symbolic_sizes_strides()) {
                 sizes.add("null");
                 return;
@@ -184,12 +175,9 @@ private:
         }
 
         BoundedWriter sizes, dtypes;
-        bool has_tensor = false, is_all_on_cpu = true;
     };
 
     BoundedWriter::Buffer sizes_, dtypes_;
-    size_t sizes_length_, dtypes_length_;
-    bool has_tensor_, is_all_on_cpu_;
 };
 
 } // namespace opscope_torch

@@ -6,7 +6,6 @@
 #include <opscope/adapter.h>
 #include <pthread.h>
 
-#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <memory>
@@ -14,8 +13,8 @@
 #include "backward.hpp"
 #include "cpu_allocator.hpp"
 #include "device.hpp"
+#include "known_inputs.hpp"
 #include "open_operator.hpp"
-#include "shapes.hpp"
 #include "this_thread.hpp"
 
 namespace opscope_torch
@@ -28,22 +27,39 @@ HostDevice host_device;
 
 std::atomic<bool> draws_arrows;
 
-opscope_span begin_with_shapes(const at::RecordFunction &range, RangeKind &kind,
+// Described first, so that describing is no part of the operator's time.
+__attribute__((noinline)) opscope_span begin_with_new_inputs(const at::RecordFunction &range,
+                                                             opscope_name name, uint64_t hash)
+{
+    const Shapes shapes(range.inputs());
+    known_inputs.meet(hash, shapes);
+    const opscope_span span = opscope_begin(name);
+    opscope_arg_string(span, shapes_key, shapes.sizes());
+    opscope_arg_string(span, dtypes_key, shapes.dtypes());
+    return span;
+}
+
+__attribute__((noinline)) opscope_name name_on_device(const at::RecordFunction &range,
+                                                      RangeKind &kind, opscope_operator_mode mode)
+{
+    const InputDevice device(range.inputs());
+    return device.name() ? kind.intern(range.name(), device.name(), mode)
+                         : kind.name(range.name(), mode);
+}
+
+opscope_span begin_with_shapes(const at::RecordFunction &range, const char *text, RangeKind &kind,
                                opscope_operator_mode mode)
 {
-    // Described first, so that describing is no part of the operator's time.
-    const Shapes shapes(range.inputs());
-    const InputDevice device(shapes.is_all_on_cpu() ? c10::ArrayRef<const c10::IValue>()
-                                                    : range.inputs());
-    const char *text = range.name();
-    const opscope_span span = opscope_begin(device.name() ? kind.intern(text, device.name(), mode)
-                                                          : kind.name(text, mode));
-    if (shapes.has_tensor()) {
-        const std::array<opscope_text_arg, 2> args = {
-            {{shapes_key, shapes.sizes(), shapes.sizes_length()},
-             {dtypes_key, shapes.dtypes(), shapes.dtypes_length()}}};
-        opscope_adapter_text_args(span, args.data(), args.size());
-    }
+    const InputsHash hash(range.inputs());
+    const opscope_name name =
+        hash.is_all_on_cpu ? kind.name(text, mode) : name_on_device(range, kind, mode);
+    if (!hash.has_tensor)
+        return opscope_begin(name);
+    const opscope_name inputs = known_inputs.find(hash.value);
+    if (!inputs)
+        return begin_with_new_inputs(range, name, hash.value);
+    const opscope_span span = opscope_begin(name);
+    opscope_adapter_set_inputs(span, inputs);
     return span;
 }
 
@@ -107,7 +123,7 @@ std::unique_ptr<at::ObserverContext> on_start(const at::RecordFunction &range) n
         const opscope_operator_mode mode = thread.origin().mode;
         // Inputs are also there when only torch.profiler has asked for them.
         if (range.needsInputs() && (opscope_adapter_wants() & OPSCOPE_WANTS_SHAPES))
-            open->span = begin_with_shapes(range, kind, mode);
+            open->span = begin_with_shapes(range, text, kind, mode);
         else
             open->span = opscope_begin(kind.name(text, mode));
         if (range.scope() == at::RecordScope::BACKWARD_FUNCTION && !node_origins.is_empty())

@@ -56,14 +56,11 @@ OPSCOPE_API int opscope_adapter_stop_as(void *handle, const void *coroutine);
 OPSCOPE_API uint64_t opscope_adapter_flow_start(opscope_span span, opscope_name name);
 OPSCOPE_API void opscope_adapter_flow_end(opscope_span span, opscope_name name, uint64_t flow);
 
-/* opscope_arg_string() for several at once, which is quicker. `span` is the calling thread's. */
-typedef struct {
-    opscope_name key;
-    const char *text;
-    size_t size;
-} opscope_text_arg;
-OPSCOPE_API void opscope_adapter_text_args(opscope_span span, const opscope_text_arg *args,
-                                           size_t count);
+/* The arguments "shapes" and "dtypes" as one number, for inputs that recur. Only so many are kept:
+ * if the result is 0, attach the strings instead. `span` is one that the calling thread began. */
+enum { OPSCOPE_INPUTS_BITS = 21 }; /* the result has no more */
+OPSCOPE_API opscope_name opscope_adapter_intern_inputs(const char *shapes, const char *dtypes);
+OPSCOPE_API void opscope_adapter_set_inputs(opscope_span span, opscope_name inputs);
 
 /* Now, on the clock of reported spans: CLOCK_MONOTONIC. */
 OPSCOPE_API int64_t opscope_adapter_now_ns(void);
@@ -79,6 +76,9 @@ OPSCOPE_API void opscope_adapter_report(opscope_name track, opscope_name name, i
  * later, from the latest opscope_adapter_steps_begin(), which does nothing after the first step. */
 OPSCOPE_API void opscope_adapter_optimizer_step(void);
 OPSCOPE_API void opscope_adapter_steps_begin(void);
+
+/* The counter of cpu/0, for malloc() alone: from now on, other allocators get one of their own. */
+OPSCOPE_API opscope_name opscope_adapter_intern_malloc(void);
 
 /* Starts the background thread now if anything is recorded, for an adapter whose events cannot.
  * It allocates. */

@@ -35,6 +35,27 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
     buffer->size += (size_t)length;
 }
 
+static ALWAYS_INLINE void put_digits(struct buffer *buffer, uint64_t value, unsigned base)
+{
+    char digits[20], *end = digits + sizeof digits, *start = end;
+    do
+        *--start = "0123456789abcdef"[value % base];
+    while (value /= base);
+    buffer_append(buffer, start, (size_t)(end - start));
+}
+
+void buffer_put_decimal(struct buffer *buffer, int64_t value)
+{
+    if (value < 0)
+        buffer_put_char(buffer, '-');
+    put_digits(buffer, value < 0 ? 0 - (uint64_t)value : (uint64_t)value, 10);
+}
+
+void buffer_put_hex(struct buffer *buffer, uint64_t value)
+{
+    put_digits(buffer, value, 16);
+}
+
 void buffer_repeat(struct buffer *buffer, char c, size_t count)
 {
     char *end = buffer_reserve(buffer, count);

@@ -47,6 +47,11 @@ static inline void buffer_put_text(struct buffer *buffer, const char *text)
 }
 
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* As "%" PRId64 and "%" PRIx64 would, in a tenth of the time. */
+void buffer_put_decimal(struct buffer *buffer, int64_t value);
+void buffer_put_hex(struct buffer *buffer, uint64_t value);
+
 void buffer_repeat(struct buffer *buffer, char c, size_t count);
 
 /* The contents, terminated. "" if there is no memory. */

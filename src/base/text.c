@@ -92,8 +92,28 @@ char *text_duplicate(struct text text)
     return buffer_take(&copy);
 }
 
+/* Copies it with its quotes if it needs no escapes, as nearly none does. */
+static bool put_plain_json_string(struct buffer *buffer, const char *string)
+{
+    static const bool is_special[256] = {
+        [0 ... 0x1f] = true, ['"'] = true, ['\\'] = true, [0x7f] = true};
+    size_t size = strlen(string);
+    char *to = buffer_reserve(buffer, size + 2);
+    bool has_special = !to;
+    for (size_t at = 0; at < size; at++)
+        has_special |= is_special[(uint8_t)string[at]];
+    if (has_special)
+        return false;
+    to[0] = to[size + 1] = '"';
+    memcpy(to + 1, string, size); // NOLINT(bugprone-not-null-terminated-result): it is quoted
+    buffer->size += size + 2;
+    return true;
+}
+
 void buffer_put_json_string(struct buffer *buffer, const char *string)
 {
+    if (put_plain_json_string(buffer, string))
+        return;
     buffer_put_char(buffer, '"');
     for (const char *at = string;; at++) {
         const char *plain = at;

@@ -21,11 +21,12 @@ static struct arg *find_or_add(struct args **args, uint32_t key)
         return NULL;
     *args = grown;
     grown->count = count + 1;
+    grown->is_shared = false;
     grown->items[count] = (struct arg){.key = key};
     return &grown->items[count];
 }
 
-bool args_set(struct args **args, struct arg arg)
+static bool set_own(struct args **args, struct arg arg)
 {
     if (arg.type == ARG_STRING) {
         char *copy = text_duplicate(arg.string);
@@ -40,8 +41,21 @@ bool args_set(struct args **args, struct arg arg)
     return slot != NULL;
 }
 
+bool args_set(struct args **args, struct arg arg)
+{
+    const struct args *shared = *args && (*args)->is_shared ? *args : NULL;
+    bool ok = true;
+    if (shared)
+        *args = NULL;
+    for (uint32_t i = 0; shared && i < shared->count; i++)
+        ok &= set_own(args, shared->items[i]);
+    return set_own(args, arg) && ok;
+}
+
 void args_free(struct args *args)
 {
+    if (args && args->is_shared)
+        return;
     for (uint32_t i = 0; args && i < args->count; i++)
         release_value(&args->items[i]);
     free(args);

@@ -24,6 +24,7 @@ struct arg {
 /* Owns its strings, which are valid UTF-8 and terminated. NULL is an empty list. */
 struct args {
     uint32_t count;
+    bool is_shared; /* among spans: only its maker changes or frees it, having cleared this */
     struct arg items[];
 };
 

@@ -349,6 +349,16 @@ void stream_set_arg(struct stream *stream, struct track *track, uint64_t key, st
         stream->out_of_memory = stream->damaged = true;
 }
 
+void stream_share_args(struct stream *stream, struct track *track, uint64_t key, struct args *args)
+{
+    struct open_span *span = find_open(track, key);
+    if (span && !span->args)
+        span->args = args;
+    else
+        for (uint32_t i = 0; i < args->count; i++)
+            stream_set_arg(stream, track, key, args->items[i]);
+}
+
 void stream_counter(struct stream *stream, struct track *track, uint32_t name, int64_t time_ns,
                     struct number value)
 {

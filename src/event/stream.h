@@ -132,6 +132,10 @@ void stream_report(struct stream *stream, struct track *track, uint32_t name, in
 
 void stream_abandon(struct stream *stream, struct track *track, uint64_t key);
 void stream_set_arg(struct stream *stream, struct track *track, uint64_t key, struct arg arg);
+
+/* The same for a whole list, which is shared and outlives the stream. */
+void stream_share_args(struct stream *stream, struct track *track, uint64_t key, struct args *args);
+
 void stream_counter(struct stream *stream, struct track *track, uint32_t name, int64_t time_ns,
                     struct number value);
 void stream_allocation(struct stream *stream, struct track *track, uint32_t name, int64_t time_ns,

@@ -61,6 +61,8 @@ enum record_kind {
     RECORD_FREE,        /* the same */
     RECORD_FLOW,        /* payload: name. Then an operand with the id, and the phase as its type */
     RECORD_REPORT,      /* payload: name, and above it the track's. Then a report_operand */
+    RECORD_INPUTS, /* payload: a name whose text is the shapes, and whose device the dtypes; above
+                    * it the low 32 bits of a serial */
 };
 
 /* `word` is the payload, above 6 bits of kind, above the owners' bits. */
@@ -147,7 +149,7 @@ struct chunk_pool {
 
 /* ---- Names: appended in the order of their numbers ---- */
 
-enum { NAME_INDEX_FOLDED = 1, NAME_INDEX_JOURNAL_FULL = 2 };
+enum { NAME_INDEX_FOLDED = 1, NAME_INDEX_JOURNAL_FULL, NAME_INDEX_SHAPES, NAME_INDEX_DTYPES };
 
 /* The three strings follow, then padding to a multiple of four bytes. */
 struct name_entry {

@@ -44,7 +44,7 @@ static size_t record_length(const struct record *record, const struct record *en
     uint64_t payload = record->word >> RECORD_PAYLOAD_SHIFT;
     unsigned kind = record_kind_of(record->word);
     if (kind == RECORD_BEGIN || kind == RECORD_END || kind == RECORD_INSTANT ||
-        kind == RECORD_WAIT_END) {
+        kind == RECORD_WAIT_END || kind == RECORD_INPUTS) {
         length = 1;
     } else if (kind == RECORD_FOREIGN_END || kind == RECORD_SAMPLE || kind == RECORD_FLOW) {
         length = 2;
@@ -111,6 +111,25 @@ static void replay_arg(struct stream *stream, struct track *track, const struct 
     if (arg.type == ARG_STRING)
         arg.string = (struct text){(const char *)(record + 2), operand.value};
     stream_set_arg(stream, track, record->word >> RECORD_PAYLOAD_SHIFT, arg);
+}
+
+/* NULL without memory. */
+static struct args *args_of_inputs(struct replay *replay, const struct name_table *names,
+                                   uint32_t name)
+{
+    if (!ARRAY_RESERVE(replay->inputs, replay->inputs_capacity, name + 1))
+        return NULL;
+    struct args **args = &replay->inputs[name];
+    if (*args)
+        return *args;
+    const struct name *text = &names->names[name];
+    args_set(args, (struct arg){known_name(names->count, NAME_INDEX_SHAPES), ARG_STRING,
+                                .string = text_of(text->name)});
+    args_set(args, (struct arg){known_name(names->count, NAME_INDEX_DTYPES), ARG_STRING,
+                                .string = text_of(text->device)});
+    if (*args)
+        (*args)->is_shared = true;
+    return *args;
 }
 
 /* The name numbered 0 is the empty one. */
@@ -195,6 +214,11 @@ static void replay_for_owner(struct replay *replay, struct journal_thread *threa
         stream_end_detached(stream, track, payload, time_ns);
     } else if (kind == RECORD_ARG) {
         replay_arg(stream, track, record);
+    } else if (kind == RECORD_INPUTS) {
+        uint32_t age = (uint32_t)(thread->serial - (payload >> NAME_INDEX_BITS));
+        struct args *args = args_of_inputs(replay, stream->names, name);
+        if (args)
+            stream_share_args(stream, track, thread->serial - age, args);
     } else if (kind == RECORD_INSTANT) {
         uint64_t scope = payload >> NAME_INDEX_BITS;
         stream_instant(stream, track, name, time_ns, scope < SCOPES ? scope : SCOPE_THREAD);
@@ -454,6 +478,12 @@ void replay_run(struct replay *replay)
 
 void replay_free(struct replay *replay)
 {
+    for (size_t i = 0; i < replay->inputs_capacity; i++) {
+        if (replay->inputs[i])
+            replay->inputs[i]->is_shared = false;
+        args_free(replay->inputs[i]);
+    }
+    free(replay->inputs);
     free(replay->foreign);
     for (int owner = 0; owner < OWNERS; owner++)
         free(replay->reported[owner].by_name);

@@ -14,6 +14,9 @@ struct replay {
     size_t foreign_count;
     size_t foreign_capacity;
 
+    struct args **inputs; /* by name, made when a RECORD_INPUTS first needs them */
+    size_t inputs_capacity;
+
     struct reported_tracks {
         struct track **by_name;
         size_t capacity;

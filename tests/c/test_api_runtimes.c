@@ -1,4 +1,6 @@
 /* What a runtime says beyond plain operators: custom operators, layers and optimizer steps. */
+#include <stdio.h>
+
 #include <opscope/adapter.h>
 
 #include "support/recording.h"
@@ -106,6 +108,45 @@ static void custom_operators_and_layers_have_their_switches(void **state)
     only_span(trace, "layer,backward", "encoder.0");
 }
 
+static void interned_inputs_are_arguments_that_others_may_join(void **state)
+{
+    (void)state;
+    opscope_name inputs = opscope_adapter_intern_inputs("[[2, 3]]", "[Float]");
+    assert_ok(opscope_start());
+    for (int i = 0; i < 3; i++) {
+        opscope_span span = opscope_begin(opscope_intern("test", "shaped"));
+        if (i == 0)
+            opscope_arg_int(span, opscope_intern("", "extra"), 1);
+        record_span("test", "child");
+        opscope_adapter_set_inputs(span, inputs);
+        if (i == 1)
+            opscope_arg_int(span, opscope_intern("", "extra"), 1);
+        opscope_end(span);
+    }
+    const struct json *trace = finish_trace();
+    for (size_t i = 0; i < 3; i++) {
+        const struct json *args = json_get(nth_event(trace, "X", "test", "shaped", i), "args");
+        assert_true(json_is(args, "shapes", "[[2, 3]]") && json_is(args, "dtypes", "[Float]"));
+        assert_int_equal(args->count, i < 2 ? 3 : 2);
+        assert_null(json_find(nth_event(trace, "X", "test", "child", i), "args"));
+    }
+}
+
+static void endless_inputs_leave_room_for_names(void **state)
+{
+    (void)state;
+    char shapes[32];
+    int kept = 0;
+    for (int i = 0; i < 70000; i++) {
+        snprintf(shapes, sizeof shapes, "[[%d]]", i);
+        kept += opscope_adapter_intern_inputs(shapes, "[Float]") != 0;
+    }
+    assert_in_range(kept, 8000, 8192);
+    assert_ok(opscope_start());
+    record_span("test", "a late name");
+    only_span(finish_trace(), "test", "a late name");
+}
+
 static void train(int steps, opscope_frame *frame)
 {
     for (int step = 0; step < steps; step++) {
@@ -173,6 +214,8 @@ int main(void)
         RECORDING_TEST(the_latest_open_custom_operator_gives_the_name),
         RECORDING_TEST(a_custom_operator_may_end_on_another_thread),
         RECORDING_TEST(custom_operators_and_layers_have_their_switches),
+        RECORDING_TEST(interned_inputs_are_arguments_that_others_may_join),
+        RECORDING_TEST(endless_inputs_leave_room_for_names),
         RECORDING_TEST(optimizer_steps_are_frames_around_their_work_and_drive_the_schedule),
         RECORDING_TEST(the_programs_own_frames_drive_the_schedule_alone),
         RECORDING_TEST(calls_to_step_take_over_from_the_optimizer),

@@ -81,7 +81,7 @@ static void put_arg_value(struct buffer *out, const struct arg *arg)
     else if (arg->type == ARG_BOOL)
         buffer_put_text(out, arg->integer ? "true" : "false");
     else if (arg->type == ARG_INTEGER)
-        buffer_printf(out, "%" PRId64, arg->integer);
+        buffer_put_decimal(out, arg->integer);
     else if (isfinite(arg->real))
         buffer_put_json_double(out, arg->real);
     else /* JSON has no such numbers */
@@ -183,10 +183,14 @@ void chrome_put_unfinished(struct buffer *out, const struct chrome_place *place,
 static void put_block(struct buffer *out, const struct name_table *names,
                       const struct allocation *block)
 {
-    buffer_printf(out, ",\"block\":{\"address\":\"0x%" PRIx64 "\",\"%s\":%" PRId64, block->address,
-                  block->is_free ? "freed" : "bytes", block->bytes);
-    if (block->actual_bytes != block->bytes)
-        buffer_printf(out, ",\"actual\":%" PRId64, block->actual_bytes);
+    buffer_put_text(out, ",\"block\":{\"address\":\"0x");
+    buffer_put_hex(out, block->address);
+    buffer_put_text(out, block->is_free ? "\",\"freed\":" : "\",\"bytes\":");
+    buffer_put_decimal(out, block->bytes);
+    if (block->actual_bytes != block->bytes) {
+        buffer_put_text(out, ",\"actual\":");
+        buffer_put_decimal(out, block->actual_bytes);
+    }
     if (block->scope != NO_NAME) {
         buffer_put_text(out, ",\"scope\":");
         buffer_put_json_string(out, names->names[block->scope].name);
@@ -209,7 +213,7 @@ void chrome_put_counter(struct buffer *out, const struct chrome_place *place,
     if (event->counter.is_double)
         buffer_put_json_double(out, event->counter.real);
     else
-        buffer_printf(out, "%" PRId64, event->counter.integer);
+        buffer_put_decimal(out, event->counter.integer);
     buffer_put_char(out, '}');
     if (event->allocation)
         put_block(out, names, event->allocation);

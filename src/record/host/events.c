@@ -2,10 +2,10 @@
 #include "record/host/events.h"
 
 #include <math.h>
-#include <opscope/adapter.h>
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "opscope/adapter.h"
 #include "record/host/api_calls.h"
 #include "record/host/custom_operators.h"
 #include "record/host/last_error.h"
@@ -144,35 +144,19 @@ void opscope_arg_string(opscope_span span, opscope_name key, const char *value)
                          .string = leading_text(value ? value : "", RECORD_MAX_STRING_BYTES)});
 }
 
-static size_t kept_size(const opscope_text_arg *arg)
+void opscope_adapter_set_inputs(opscope_span span, opscope_name inputs)
 {
-    return LIKELY(arg->size <= RECORD_MAX_STRING_BYTES)
-               ? arg->size
-               : utf8_prefix((struct text){arg->text, arg->size}, RECORD_MAX_STRING_BYTES);
-}
-
-void opscope_adapter_text_args(opscope_span span, const opscope_text_arg *args, size_t count)
-{
-    if (!count || !producer_knows(span))
-        return;
     struct producer *self = producer_self();
+    if (!inputs || !producer_knows(span) || span_identity(span) != self->identity)
+        return;
     unsigned owners = span.opaque[0] & OWNER_BITS;
-    size_t records = 0;
-    for (size_t i = 0; i < count; i++)
-        records += 2 + records_for_text(kept_size(&args[i]));
-    struct record *record = producer_reserve_unstamped(self, records, owners, false);
+    struct record *record = producer_reserve_unstamped(self, 1, owners, false);
     if (!record)
         return;
-    for (size_t i = 0; i < count; i++) {
-        size_t size = kept_size(&args[i]);
-        record->ticks = 0;
-        record->word = record_word(RECORD_ARG, owners, span.opaque[0] >> RECORD_PAYLOAD_SHIFT);
-        put_operand(record, (struct operand){size, (uint32_t)span.opaque[1],
-                                             args[i].key & NAME_INDEX_MASK, ARG_STRING});
-        memcpy(record + 2, args[i].text, size);
-        record += 2 + records_for_text(size);
-    }
-    producer_commit(self, records);
+    uint64_t serial = span.opaque[0] >> RECORD_PAYLOAD_SHIFT;
+    record->word =
+        record_word(RECORD_INPUTS, owners, serial << NAME_INDEX_BITS | (inputs & NAME_INDEX_MASK));
+    producer_commit(self, 1);
 }
 
 void record_sample(opscope_name name, unsigned owners, struct number value)

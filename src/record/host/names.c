@@ -5,13 +5,19 @@
 
 #include "base/hash.h"
 #include "event/event.h"
+#include "opscope/adapter.h"
 #include "record/host/lock.h"
 #include "record/host/session.h"
 #include "record/host/switches.h"
 
+#define HOST_DEVICE "cpu/0"
+
 /* A request is a class, or this, which lets the category choose. */
 enum { CLASS_BY_CATEGORY = 0 };
 enum { FIRST_TABLE_SLOTS = 512, ENTRIES_STEP_BYTES = 64 * KIB, JOINED_BYTES = KIB };
+enum { MAX_INPUTS = 8192, MAX_INPUTS_BYTES = 256 };
+
+_Static_assert(2 * JOURNAL_MAX_NAMES <= 1 << OPSCOPE_INPUTS_BITS, "with the built-in names");
 
 struct request {
     struct text category;
@@ -211,6 +217,8 @@ void names_init(void)
     add_builtin("", "");
     add_builtin(CATEGORY_PROFILER, NAME_FOLDED);
     add_builtin(CATEGORY_PROFILER, "journal full");
+    add_builtin("", "shapes");
+    add_builtin("", "dtypes");
     builtin_names.frame_number = add_builtin("", "frame");
     builtin_names.frame_rate = add_builtin("", "fps");
     builtin_names.api_calls = add_builtin(CATEGORY_API, "MXNet C API Calls");
@@ -312,9 +320,36 @@ opscope_name opscope_intern_layer(const char *path, opscope_pass pass)
                   CLASS_LAYER);
 }
 
+static _Atomic bool is_malloc_recorded;
+
+opscope_name opscope_adapter_intern_malloc(void)
+{
+    is_malloc_recorded = true;
+    return opscope_intern(CATEGORY_MEMORY, NAME_MEMORY_PREFIX HOST_DEVICE);
+}
+
+/* An allocator's blocks most likely lie within malloc()'s, so one counter cannot hold both. */
 opscope_name opscope_intern_memory(const char *device)
 {
-    const struct text parts[] = {text_of(NAME_MEMORY_PREFIX), text_of(device ? device : "cpu/0")};
+    device = device ? device : HOST_DEVICE;
+    bool is_apart = is_malloc_recorded && strcmp(device, HOST_DEVICE) == 0;
+    const struct text parts[] = {text_of(NAME_MEMORY_PREFIX), text_of(device),
+                                 text_of(is_apart ? " (own allocator)" : "")};
     return names_intern_joined(CATEGORY_MEMORY, parts, COUNT_OF(parts), text_of(""),
                                CLASS_BY_CATEGORY);
+}
+
+/* Shapes that vary without end must not use up the room for real names. */
+opscope_name opscope_adapter_intern_inputs(const char *shapes, const char *dtypes)
+{
+    static _Atomic uint32_t taken;
+    struct request request = {text_of(""), text_of(shapes), text_of(dtypes), CLASS_USER};
+    uint32_t hash = hash_request(&request);
+    opscope_name name = find(&request, hash) & NAME_INDEX_MASK;
+    if (name || taken >= MIN(MAX_INPUTS, limit / 8) || !has_room(&request) ||
+        request.name.size + request.device.size > MAX_INPUTS_BYTES)
+        return name;
+    taken++;
+    name = intern_new(&request, hash) & NAME_INDEX_MASK;
+    return name == NAME_INDEX_FOLDED ? 0 : name;
 }

@@ -60,11 +60,13 @@ void producer_learn_offset(void);
 /* Room for `count` records, with the first one stamped. NULL if the event was dropped, which has
  * been counted, or if there is no journal. */
 struct record *producer_reserve(struct producer *self, size_t count, unsigned owners, bool is_end);
+
 /* The same without reading the clock. Unless it is stamped, the record follows at once on the
  * thread's one before. */
 struct record *producer_reserve_unstamped(struct producer *self, size_t count, unsigned owners,
                                           bool is_end);
 void producer_stamp(struct producer *self, struct record *record);
+
 void producer_commit(struct producer *self, size_t count);
 void producer_count_drop(unsigned owners);
 
