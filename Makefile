@@ -61,7 +61,7 @@ format:
 	@scripts/lint --fix
 
 bench:
-	@scripts/setup python torch
+	@scripts/setup bench
 	$(call build,-DOPSCOPE_BENCH=ON)
 	$(install_package)
 	$(PYTHON) bench/run.py $(BUILD)

@@ -307,6 +307,16 @@ def test_broken_text_is_repaired(trace, stats):
     assert stats(path)["spans"][0]["name"] == "\ufffd \ufffdA \ufffd"
 
 
+def test_a_backslash_that_escapes_nothing_is_kept(trace, stats):
+    path = trace(rb'[{"ph":"X","ts":0,"dur":1,"name":"C:\Users\x\u12"}]')
+    assert stats(path)["spans"][0]["name"] == r"C:\Users\x\u12"
+
+
+def test_negative_times_are_counted_from_the_first(trace, stats):
+    result = stats(trace([span("a", -5, 1), span("a", 3, 1)]))
+    assert (result["from_ns"], result["to_ns"], result["complete"]) == (0, 9000, True)
+
+
 def test_a_file_cut_anywhere_gives_its_whole_events(cli, trace):
     first = '{"traceEvents":[{"ph":"X","ts":0,"dur":1}'
     second = ',\n{"name":"\\u00e9\\"","args":{"a":[null,-1.5e+1]},"ph":"X","ts":2,"dur":10}'
@@ -328,20 +338,24 @@ def test_a_cut_gzip_file_gives_what_it_has(trace, stats):
 def test_skipped_events_are_counted(cli, trace):
     events = [
         span("kept", 0, 1),
-        event("b", "x", 0),
+        event("P", "x", 0),
+        event("P", "x", 1),
         event("b", "x", 1),
+        event("e", "x", 1, id=1),
         event("E", "x", 5),
         {"a": 1},
     ]
-    events += [span("x", -1, 1), span("x", 0, -1), span("x", 1e300, 1), span("x", 4e15, 4e15)]
+    events += [span("x", "soon", 1), span("x", 0, -1), span("x", 1e300, 1), span("x", 4e15, 4e15)]
     events += samples("x", ["many"])
     done = cli("stats", trace(events), "--format", "json")
     result = json.loads(done.stdout)
     assert pick(result["spans"] + result["counters"], "name") == [("kept",)]
     assert result["complete"] is False
-    for words in ['2 of unsupported kind "b"', '4 without a valid "ts"', '1 without a valid "ph"']:
+    for words in ['2 of unsupported kind "P"', '4 without a valid "ts"', '1 without a valid "ph"']:
         assert words in done.stderr
     assert '1 of kind "E"' in done.stderr
+    assert '1 of kind "e"' in done.stderr
+    assert '1 without the "id"' in done.stderr
     assert '1 of kind "C"' in done.stderr
 
 
@@ -355,7 +369,6 @@ def test_skipped_events_are_counted(cli, trace):
         ('[{"a": 1}]', 'no event has a "ph"'),
         ('[{"ph": "X" "ts": 1}]', "at byte 12: not valid JSON: expected ',' or '}'"),
         ('[{"ts": NaN}]', "at byte 8"),
-        ('[{"name": "\\x"}]', "escape"),
         ('{"traceEvents": []} extra', "expected the end of the file"),
         ('{"baseTimeNanoseconds": -1, "traceEvents": []}', "baseTimeNanoseconds"),
         pytest.param('{"a":' + "[" * 100_000, "nesting is over the limit", id="deep"),

@@ -188,7 +188,8 @@ struct stats *stats_create(void)
     struct stats *stats = calloc(1, sizeof *stats);
     if (!stats)
         return NULL;
-    stats->sink = (struct sink){.write = write_events, .end = end_stream, .summary = take_summary};
+    stats->sink = (struct sink){
+        .write = write_events, .end = end_stream, .summary = take_summary, .ignores_args = true};
     stats->from_ns = INT64_MAX;
     return stats;
 }

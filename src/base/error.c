@@ -10,6 +10,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "base/progress.h"
+
 enum { STDERR_PATIENCE_MS = 100 };
 
 static atomic_int mutings;
@@ -51,6 +53,7 @@ void warn_plain(const char *text)
     int saved_errno = errno;
     struct pollfd target = {.fd = STDERR_FILENO, .events = POLLOUT};
     if (!mutings && poll(&target, 1, STDERR_PATIENCE_MS) == 1 && target.revents == POLLOUT) {
+        progress_clear();
         struct iovec parts[] = {{"opscope: ", 9}, {(char *)text, strlen(text)}, {"\n", 1}};
         sigset_t fatal, before;
         sigemptyset(&fatal);

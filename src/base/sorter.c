@@ -4,23 +4,25 @@
 #include "base/sorter.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/array.h"
 #include "base/file.h"
+#include "base/temporary_file.h"
 
 enum {
     LEAST_RECORDS = 4,
     FIRST_BATCH_RECORDS = 256,
     LEAST_STRETCH = 16, /* a shorter one is lengthened by insertion */
+    FEW_WORDS = 16,
     TRANSFER_BYTES = 32 << 10,
 };
 
 struct entry {
     uint64_t first_word;
+    uint64_t second_word; /* 0 if the key has none */
     const uint64_t *record;
 };
 
@@ -97,8 +99,10 @@ static ALWAYS_INLINE int compare_keys(const uint64_t *a, const uint64_t *b, size
 
 static ALWAYS_INLINE bool precedes(struct entry a, struct entry b, size_t key_words)
 {
-    if (LIKELY(a.first_word != b.first_word))
+    if (a.first_word != b.first_word)
         return a.first_word < b.first_word;
+    if (LIKELY(a.second_word != b.second_word))
+        return a.second_word < b.second_word;
     return compare_keys(a.record + 1, b.record + 1, key_words - 1) < 0;
 }
 
@@ -134,6 +138,44 @@ static void merge_stretches(const struct entry *left, const struct entry *middle
     memcpy(out, rest, (size_t)((middle - left) + (end - right)) * sizeof *out);
 }
 
+struct tally {
+    uint64_t word;
+    size_t count;
+};
+
+/* Where it is in the sorted list, or would go. */
+static size_t place_among(const struct tally *tallies, size_t count, uint64_t word)
+{
+    size_t at = 0;
+    for (size_t i = 0; i < count; i++)
+        at += tallies[i].word < word;
+    return at;
+}
+
+/* A first word with few values, such as a thread, often takes turns with the others, which would
+ * break every stretch. Dealing the entries out by it mends them. False if it has many values. */
+static bool deal_by_first_word(const struct entry *from, struct entry *to, size_t count)
+{
+    struct tally tallies[FEW_WORDS];
+    size_t words = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t at = place_among(tallies, words, from[i].first_word);
+        if (at == words || tallies[at].word != from[i].first_word) {
+            if (words == FEW_WORDS)
+                return false;
+            memmove(tallies + at + 1, tallies + at, (words++ - at) * sizeof *tallies);
+            tallies[at] = (struct tally){from[i].first_word, 0};
+        }
+        tallies[at].count++;
+    }
+    size_t next[FEW_WORDS] = {0};
+    for (size_t at = 1; at < words; at++)
+        next[at] = next[at - 1] + tallies[at - 1].count;
+    for (size_t i = 0; i < count; i++)
+        to[next[place_among(tallies, words, from[i].first_word)]++] = from[i];
+    return true;
+}
+
 static bool sort_batch(struct sorter *sorter)
 {
     size_t count = sorter->batch_count, key_words = sorter->key_words, stretches = 0;
@@ -148,7 +190,11 @@ static bool sort_batch(struct sorter *sorter)
     struct entry *from = sorter->entries, *to = from + count;
     for (size_t i = 0; i < count; i++) {
         const uint64_t *record = (const void *)(sorter->batch + i * sorter->record_size);
-        from[i] = (struct entry){record[0], record};
+        from[i] = (struct entry){record[0], key_words > 1 ? record[1] : 0, record};
+    }
+    if (deal_by_first_word(from, to, count)) {
+        to = from;
+        from += count;
     }
     for (size_t start = 0; start < count; start = ends[stretches++])
         ends[stretches] = take_stretch(from, start, count, key_words);
@@ -178,24 +224,6 @@ static void free_batch(struct sorter *sorter)
 
 /* ---- Writing runs ---- */
 
-static const char *spill_folder(void)
-{
-    const char *folder = getenv("TMPDIR");
-    return folder && folder[0] ? folder : "/tmp";
-}
-
-static int open_nameless_file(void)
-{
-    char path[PATH_MAX];
-    int fd = open(spill_folder(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    if (fd >= 0 || !path_format(path, "%s/opscope-sort-XXXXXX", spill_folder()))
-        return fd;
-    fd = mkostemp(path, O_CLOEXEC); /* not every file system has O_TMPFILE */
-    if (fd >= 0)
-        unlink(path);
-    return fd;
-}
-
 static void free_spill(struct spill *spill)
 {
     if (spill->fd >= 0)
@@ -207,7 +235,7 @@ static void free_spill(struct spill *spill)
 static bool flush(struct sorter *sorter, struct spill *spill)
 {
     if (spill->fd < 0)
-        spill->fd = open_nameless_file();
+        spill->fd = temporary_file_open();
     if (spill->fd < 0 ||
         !file_write_at(spill->fd, spill->size, sorter->pending, sorter->pending_size))
         return fail(sorter, errno);
@@ -428,11 +456,5 @@ const void *sorter_next(struct sorter *sorter)
 
 bool sorter_check(const struct sorter *sorter, struct error *error)
 {
-    if (!sorter->failure)
-        return true;
-    if (sorter->failure == ENOMEM)
-        return error_no_memory(error);
-    return error_set_errno(error, sorter->failure,
-                           "cannot keep a temporary file in '%s' (TMPDIR names another folder)",
-                           spill_folder());
+    return !sorter->failure || temporary_file_error(error, sorter->failure);
 }

@@ -47,6 +47,23 @@ size_t utf8_decode(struct text text, uint32_t *code_point)
     return length;
 }
 
+char *utf8_write(char *at, uint32_t code_point)
+{
+    static const uint8_t leads[] = {0x00, 0xc0, 0xe0, 0xf0};
+    int trailing = (code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000);
+    *at++ = (char)(leads[trailing] | code_point >> (6 * trailing));
+    while (trailing-- > 0)
+        *at++ = (char)(0x80 | ((code_point >> (6 * trailing)) & 0x3f));
+    return at;
+}
+
+uint32_t utf16_decode(uint32_t first, uint32_t second)
+{
+    if (first >> 10 == 0xd800 >> 10 && second >> 10 == 0xdc00 >> 10)
+        return 0x10000 + ((first & 0x3ff) << 10 | (second & 0x3ff));
+    return first >= 0xd800 && first <= 0xdfff ? 0xfffd : first;
+}
+
 size_t utf8_prefix(struct text text, size_t limit)
 {
     if (text.size <= limit)

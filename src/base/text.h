@@ -34,6 +34,15 @@ bool text_copy(char *destination, size_t capacity, struct text source);
  * Returns 0 if the bytes there are not valid UTF-8. */
 size_t utf8_decode(struct text text, uint32_t *code_point);
 
+enum { UTF8_MAX_BYTES = 4 };
+
+/* Returns the end of what it wrote. */
+char *utf8_write(char *at, uint32_t code_point);
+
+/* The character that starts with `first`. It takes `second` too if it is above U+FFFF.
+ * Half of a pair is U+FFFD. */
+uint32_t utf16_decode(uint32_t first, uint32_t second);
+
 /* The longest prefix of at most `limit` bytes that does not split a character. */
 size_t utf8_prefix(struct text text, size_t limit);
 

@@ -7,25 +7,13 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/temporary_file.h"
 #include "format/trace_read.h"
 
 struct spooled_input {
     int fd;
     char path[32]; /* empty if this input needed no copy */
 };
-
-static const char *temporary_folder(void)
-{
-    const char *folder = getenv("TMPDIR");
-    return folder && *folder ? folder : "/tmp";
-}
-
-static bool cannot_copy(const char *path, struct error *error)
-{
-    return error_set_errno(error, errno,
-                           "'%s' must be read twice, and cannot be copied into %s (set TMPDIR)",
-                           path, temporary_folder());
-}
 
 static bool copy_all(const char *path, int from, int to, struct error *error)
 {
@@ -37,7 +25,7 @@ static bool copy_all(const char *path, int from, int to, struct error *error)
         if (size <= 0)
             return size == 0 || error_set_errno(error, errno, "cannot read '%s'", path);
         if (!file_write_at(to, offset, bytes, (size_t)size))
-            return cannot_copy(path, error);
+            return temporary_file_error(error, errno);
         offset += (uint64_t)size;
     }
 }
@@ -51,15 +39,12 @@ static bool spool(const char **path, struct spooled_input *copy, struct error *e
         S_ISREG(status.st_mode) || S_ISDIR(status.st_mode) ||
         (S_ISCHR(status.st_mode) && !is_stdin))
         return true;
-    char name[PATH_MAX];
-    if (!path_format(name, "%s/opscope-XXXXXX", temporary_folder()) ||
-        (copy->fd = mkostemp(name, O_CLOEXEC)) < 0)
-        return cannot_copy(*path, error);
-    unlink(name);
+    if ((copy->fd = temporary_file_open()) < 0)
+        return temporary_file_error(error, errno);
     snprintf(copy->path, sizeof copy->path, "/proc/self/fd/%d", copy->fd);
     if (is_stdin)
         return copy_all(*path, STDIN_FILENO, copy->fd, error) &&
-               (dup2(copy->fd, STDIN_FILENO) >= 0 || cannot_copy(*path, error));
+               (dup2(copy->fd, STDIN_FILENO) >= 0 || temporary_file_error(error, errno));
     int from = open(*path, O_RDONLY | O_CLOEXEC);
     if (from < 0)
         return error_set_errno(error, errno, "cannot read '%s'", *path);

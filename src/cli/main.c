@@ -1,3 +1,4 @@
+#include "base/progress.h"
 #include "base/text.h"
 #include "cli/verb.h"
 #include "opscope/opscope.h"
@@ -54,6 +55,7 @@ int main(int argc, char **argv)
         say("unknown verb '%s': did you mean '%s'?\nTry: opscope --help", name, verb->name);
         return STATUS_BAD_INPUT;
     }
+    progress_enable();
     if (!is_help(argv[1]))
         return verb->run(argc - 1, argv + 1);
     verb_print_help(verb);

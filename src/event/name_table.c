@@ -56,7 +56,7 @@ static uint64_t hash_key(struct name_key key)
     return hash_text(hash_text(hash_text(key.symbolic, key.category), key.name), key.device);
 }
 
-static uint32_t find(const struct name_table *table, struct name_key key)
+uint32_t name_table_find(const struct name_table *table, struct name_key key)
 {
     struct hash_search search = hash_search_for(hash_key(key));
     for (uint32_t id; hash_index_next(&table->index, &search, &id);) {
@@ -70,7 +70,7 @@ static uint32_t find(const struct name_table *table, struct name_key key)
 
 uint32_t name_table_intern(struct name_table *table, struct name_key key)
 {
-    uint32_t id = find(table, key);
+    uint32_t id = name_table_find(table, key);
     if (id != NO_NAME)
         return id;
     id = name_table_append(table, key);
@@ -79,7 +79,7 @@ uint32_t name_table_intern(struct name_table *table, struct name_key key)
 
     /* Bytes that needed repair are held in their repaired form, which may be here already. */
     struct name_key repaired = key_of(&table->names[id]);
-    uint32_t earlier = find(table, repaired);
+    uint32_t earlier = name_table_find(table, repaired);
     if (earlier == NO_NAME && hash_index_add(&table->index, hash_key(repaired), id))
         return id;
     free((char *)table->names[--table->count].category);

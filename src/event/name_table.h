@@ -35,6 +35,9 @@ struct name_table {
 void name_table_init(struct name_table *table);
 void name_table_free(struct name_table *table);
 
+/* NO_NAME if it is not there as given. */
+uint32_t name_table_find(const struct name_table *table, struct name_key key);
+
 /* Both return NO_NAME if there is no memory. */
 uint32_t name_table_intern(struct name_table *table, struct name_key key);
 

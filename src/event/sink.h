@@ -24,4 +24,7 @@ struct sink {
     /* May be NULL. A sink that has it is offered stored statistics in place of the events that
      * they cover. It returns false, unchanged, if it cannot read them. */
     bool (*summary)(struct sink *sink, struct cursor encoded);
+
+    /* It has no use for spans' arguments, devices or modes, so a source need not give them. */
+    bool ignores_args;
 };

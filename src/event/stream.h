@@ -16,8 +16,24 @@ enum {
     STREAM_MAX_OPEN = 1 << 18, /* beyond this the oldest are abandoned, so a leak is bounded */
 };
 
+/* A process's place in a job of several. All zero is none. */
+struct rank {
+    bool is_known;
+    uint32_t number;
+    uint32_t world_size; /* 0 if that is not known */
+};
+
+static inline struct rank rank_of(int64_t number, int64_t world_size)
+{
+    if (number < 0 || number > INT32_MAX)
+        return (struct rank){0};
+    bool is_sized = world_size > number && world_size <= INT32_MAX;
+    return (struct rank){true, (uint32_t)number, is_sized ? (uint32_t)world_size : 0};
+}
+
 struct process {
     int64_t pid;
+    struct rank rank;
     char host[256]; /* both are valid UTF-8 */
     char name[256];
     bool has_slow_clock; /* it was stamped by the kernel, as the CPU's counter was not trusted */

@@ -34,7 +34,7 @@ static void note_origin(struct sink *sink, const struct stream *stream)
 static bool rewrite(const char *const *paths, size_t count, struct read_options options,
                     const struct format *format, struct output *output, struct error *error)
 {
-    struct origin_finder finder = {{ignore_events, note_origin, accept_summary}, INT64_MAX};
+    struct origin_finder finder = {{ignore_events, note_origin, accept_summary, true}, INT64_MAX};
     struct read_options first_look = {options.skips_parts, .is_fresh = true, .is_quiet = true};
     bool can_read_twice = true;
     for (size_t i = 0; i < count; i++) {

@@ -2,13 +2,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
+#include "base/array.h"
+#include "base/progress.h"
 #include "event/stream.h"
 #include "format/chrome/chrome_reader.h"
 #include "format/ops/ops_reader.h"
 #include "format/parts.h"
 #include "format/trace_file.h"
+#include "format/trace_folder.h"
 
 const char *trace_input_path(const char *path)
 {
@@ -28,23 +33,82 @@ bool trace_is_ops(const char *path)
     return is_ops;
 }
 
-static bool read_file(const char *path, bool has_parts, struct ops_index *index, struct sink *sink,
-                      struct error *error)
+/* What one call of trace_read() has gathered. The .ops files are read last, all together. */
+struct reading {
+    struct read_options options;
+    struct sink *sink;
+    struct error *error;
+    struct ops_index index;
+    int *copies; /* of those that came through a pipe or gzip, as they must be read by seeking */
+    size_t copy_count;
+    size_t copy_capacity;
+};
+
+static bool add_copy(struct reading *reading, struct input *input)
+{
+    if (!ARRAY_RESERVE(reading->copies, reading->copy_capacity, reading->copy_count + 1))
+        return error_no_memory(reading->error);
+    int fd = input_copy_to_file(input);
+    if (fd < 0)
+        return false;
+    reading->copies[reading->copy_count++] = fd;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    return ops_index_add(&reading->index, path, reading->error);
+}
+
+/* Things that are easily taken for a trace. NULL if it is none of them. */
+static const char *mistake_in(struct text head)
+{
+    static const char *const known[][2] = {
+        {"PK\x03\x04", "it is a zip archive: unpack it first"},
+        {"\x28\xb5\x2f\xfd", "it is compressed with zstd: try `zstd -dc FILE | opscope VERB -`"},
+        {"\xfd"
+         "7zXZ",
+         "it is compressed with xz: try `xz -dc FILE | opscope VERB -`"},
+        {"BZh", "it is compressed with bzip2: try `bzip2 -dc FILE | opscope VERB -`"},
+        {"version https://git-lfs", "it is a Git LFS pointer: run `git lfs pull`"},
+        {"<", "it is HTML or XML, not a trace"}};
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (head.size >= strlen(known[i][0]) &&
+            memcmp(head.data, known[i][0], strlen(known[i][0])) == 0)
+            return known[i][1];
+    /* A packet's tag is a newline. JSON has no such control character so soon after one. */
+    for (size_t at = 1; at < MIN(head.size, 32) && head.data[0] == '\n'; at++)
+        if (head.data[at] > 0 && head.data[at] < '\t')
+            return "it looks like Perfetto's protobuf, which opscope writes but does not read";
+    return NULL;
+}
+
+static bool read_by_content(struct reading *reading, int fd, const char *path)
+{
+    struct input *input = input_open(fd, path, reading->error);
+    if (!input)
+        return false;
+    const char *mistake = mistake_in(input_head(input));
+    bool ok =
+        mistake ? error_set(reading->error, "cannot read '%.800s': at byte 0: %s", path, mistake)
+        : ops_has_magic(input_head(input)) ? add_copy(reading, input)
+                                           : chrome_read(input, reading->sink, reading->error);
+    input_close(input);
+    return ok;
+}
+
+static bool read_file(struct reading *reading, const char *path, bool has_parts)
 {
     bool is_stdin = strcmp(path, "-") == 0;
     int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) != 0)
         return (errno == ENOENT && has_parts) ||
-               error_set_errno(error, errno, "cannot read '%s'", path);
+               error_set_errno(reading->error, errno, "cannot read '%s'", path);
     bool is_empty = S_ISREG(status.st_mode) && status.st_size == 0;
     bool is_ops = ops_file_is_recognized(fd) || (is_empty && text_has_suffix(path, ".ops"));
-    if (!is_ops && !S_ISDIR(status.st_mode) && !(is_empty && has_parts))
-        return chrome_read(fd, is_stdin ? "standard input" : path, sink, error);
+    if (!is_ops && !(is_empty && has_parts))
+        return read_by_content(reading, fd, is_stdin ? "standard input" : path);
     close(fd);
-    if (S_ISDIR(status.st_mode))
-        return error_set_errno(error, EISDIR, "cannot read '%s'", path);
-    return (is_empty && has_parts) || ops_index_add(index, trace_input_path(path), error);
+    return (is_empty && has_parts) ||
+           ops_index_add(&reading->index, trace_input_path(path), reading->error);
 }
 
 struct outlook {
@@ -81,9 +145,12 @@ static void say_what_is_missing(const char *path, bool has_parts, struct outlook
         warn("'%s' is still in parts. To gather them: opscope recover %s", path, path);
 }
 
-static bool read_with_parts(const char *path, struct read_options options, struct ops_index *index,
-                            struct sink *sink, struct error *error)
+static bool read_with_parts(struct reading *reading, const char *path)
 {
+    struct read_options options = reading->options;
+    struct ops_index *index = &reading->index;
+    struct sink *sink = reading->sink;
+    struct error *error = reading->error;
     struct part_list parts = {0};
     struct stat before = {0}, after = {0};
     stat(path, &before);
@@ -96,7 +163,7 @@ static bool read_with_parts(const char *path, struct read_options options, struc
         look_at(parts.items[i].path, &outlook);
     if (!options.is_quiet)
         say_what_is_missing(path, has_parts, outlook);
-    bool ok = read_file(path, has_parts, index, sink, error);
+    bool ok = read_file(reading, path, has_parts);
     if (ok && outlook.has_journal)
         ok = stream_send_empty(sink, 0, true) || error_no_memory(error);
     for (size_t i = 0; ok && i < parts.count; i++) {
@@ -117,11 +184,17 @@ static bool read_with_parts(const char *path, struct read_options options, struc
 bool trace_read(const char *const *paths, size_t count, struct read_options options,
                 struct sink *sink, struct error *error)
 {
-    struct ops_index index = {.skip_payload_check = options.is_fresh};
-    bool ok = true;
-    for (size_t i = 0; ok && i < count; i++)
-        ok = read_with_parts(paths[i], options, &index, sink, error);
-    ok = ok && ops_read(&index, sink, error);
-    ops_index_free(&index);
+    struct reading reading = {options, sink, error, .index.skip_payload_check = options.is_fresh};
+    struct path_list files = {0};
+    bool ok = trace_paths_expand(paths, count, &files, error);
+    for (size_t i = 0; ok && i < files.count; i++)
+        ok = read_with_parts(&reading, files.paths[i]);
+    ok = ok && ops_read(&reading.index, sink, error);
+    progress_clear();
+    ops_index_free(&reading.index);
+    for (size_t i = 0; i < reading.copy_count; i++)
+        close(reading.copies[i]);
+    free(reading.copies);
+    path_list_free(&files);
     return ok;
 }

@@ -12,7 +12,8 @@ struct read_options {
     bool is_quiet;    /* about recordings under way and journals that wait */
 };
 
-/* Reads the files, with the parts of each, as one trace. "-" is standard input. */
+/* Reads the files, with the parts of each, as one trace. "-" is standard input, and a folder
+ * stands for the traces in it. */
 bool trace_read(const char *const *paths, size_t count, struct read_options options,
                 struct sink *sink, struct error *error);
 

@@ -174,7 +174,7 @@ static void self_times_add_up_to_the_time_within_the_window(void **state)
 {
     (void)state;
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
-        struct coverage coverage = {{measure, ignore_end, NULL}, .window = middle(seed)};
+        struct coverage coverage = {{.write = measure, .end = ignore_end}, .window = middle(seed)};
         play(seed, true, &coverage.sink);
         struct stats *stats = stats_create();
         assert_non_null(stats);

@@ -55,7 +55,12 @@ bool read_as_chrome(int fd, struct sink *sink)
     struct error error;
     int own = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     REQUIRE(own >= 0 && lseek(own, 0, SEEK_SET) == 0);
-    return chrome_read(own, "trace", sink, &error);
+    struct input *input = input_open(own, "trace", &error);
+    if (!input)
+        return false;
+    bool ok = chrome_read(input, sink, &error);
+    input_close(input);
+    return ok;
 }
 
 /* ---- A sink that checks what it passes on ---- */

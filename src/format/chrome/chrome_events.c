@@ -274,6 +274,10 @@ void chrome_put_process_name(struct buffer *out, const struct process *process)
                  process->name[0] ? process->name : "process");
     buffer_put_text(out, ",\"host\":");
     buffer_put_json_string(out, process->host);
+    if (process->rank.is_known)
+        buffer_printf(out, ",\"rank\":%" PRIu32, process->rank.number);
+    if (process->rank.world_size)
+        buffer_printf(out, ",\"world_size\":%" PRIu32, process->rank.world_size);
     if (process->has_slow_clock)
         buffer_put_text(out, ",\"clock\":\"monotonic\"");
     buffer_put_text(out, "}}");

@@ -1,12 +1,13 @@
-/* Reads Chrome's JSON trace format, plain or gzipped. */
+/* Reads Chrome's JSON trace format, in bounded memory. docs/other-traces.md says what it takes. */
 #pragma once
 
 #include <stdbool.h>
 
 #include "base/error.h"
 #include "event/sink.h"
+#include "format/input.h"
 
-/* Sends the file's processes to `sink`, a stream each. Owns `fd`; `path` is for messages.
- * A file that was cut short gives what it has, as damaged streams, and a warning. Events that
- * cannot be used are counted in a warning. Bad JSON fails before the sink sees an event. */
-bool chrome_read(int fd, const char *path, struct sink *sink, struct error *error);
+/* Sends the file's processes to `sink`, a stream each. A file that was cut short or has malformed
+ * events gives what it has, as damaged streams. Whatever is skipped is counted in a warning.
+ * A file that is no trace fails before the sink sees an event. */
+bool chrome_read(struct input *input, struct sink *sink, struct error *error);

@@ -1,103 +1,70 @@
-/* Plays collected records into a stream as begins and ends in time order, as the recorder would
- * have, so that nesting and self time are worked out by the same code. */
+/* Plays the ordered items into streams as begins and ends, as the recorder would have, so that
+ * nesting and self time are worked out by the same code. */
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "event/stream.h"
+#include "base/progress.h"
+#include "format/chrome/chrome_lanes.h"
 #include "format/chrome/chrome_trace.h"
 
-/* ---- Pairing B with E ---- */
-
-static int compare_moments(const void *left, const void *right)
-{
-    const struct span_record *a = left, *b = right;
-    int order = COMPARE(a->start_ns, b->start_ns);
-    return order ? order : COMPARE(a->order, b->order);
-}
-
-static struct cursor args_of(const struct chrome_trace *trace, const struct span_record *span)
-{
-    struct cursor rest =
-        cursor_over(trace->args.data + span->args_at, trace->args.size - span->args_at);
-    return cursor_nested(&rest);
-}
-
-static void join(struct chrome_trace *trace, struct span_record *begin,
-                 const struct span_record *end)
-{
-    begin->form = FORM_WHOLE;
-    begin->end_ns = end->start_ns;
-    begin->order = end->order; /* as if it had been written whole, when it ended */
-    if (!end->args_at)
-        return;
-    const struct cursor runs[] = {args_of(trace, begin), args_of(trace, end)};
-    for (size_t i = 0; i < COUNT_OF(runs); i++)
-        buffer_append(&trace->scratch, runs[i].at, cursor_left(&runs[i]));
-    begin->args_at = trace->args.size;
-    buffer_put_nested(&trace->args, &trace->scratch);
-}
-
-/* An E closes the innermost B, whatever their names. */
-static bool pair_begins_with_ends(struct chrome_trace *trace, struct thread_record *thread)
-{
-    size_t *open = calloc(thread->span_count + 1, sizeof *open);
-    if (!open)
-        return false;
-    qsort(thread->spans, thread->span_count, sizeof *thread->spans, compare_moments);
-    size_t depth = 0, kept = 0;
-    for (size_t i = 0; i < thread->span_count && !trace->args.failed; i++) {
-        struct span_record record = thread->spans[i];
-        if (record.form == FORM_BEGIN) {
-            record.form = FORM_UNFINISHED;
-            open[depth++] = kept;
-        }
-        if (record.form != FORM_END)
-            thread->spans[kept++] = record;
-        else if (depth)
-            join(trace, &thread->spans[open[--depth]], &record);
-        else
-            trace->skipped_ends++;
-    }
-    thread->span_count = kept;
-    free(open);
-    return !trace->args.failed;
-}
-
-/* ---- Spans waiting to end: a heap, because spans in a file may overlap without nesting ---- */
+enum {
+    MAX_OPEN_ARGS_BYTES = 64 * MIB, /* of all the spans that are open at once */
+    MAX_WAITING_FLOWS = 64,
+    ITEMS_A_REPORT = 1 << 14,
+};
 
 struct ending {
     int64_t time_ns;
     uint64_t key;
+    uint32_t args_bytes;
+    uint32_t lane; /* CHROME_MAX_LANES for the thread's own track */
 };
 
-struct endings {
-    struct ending *heap;
-    size_t count;
-    size_t capacity;
+struct replay {
+    struct chrome_trace *trace;
+    struct stream *stream;
+    const struct chrome_thread *thread;
+    struct track *track;
+    uint64_t next_key;
+    uint64_t flow_salt;
+    size_t open_args_bytes;
+
+    /* A heap, because spans in a file may overlap without nesting. */
+    struct ending *endings;
+    size_t ending_count;
+    size_t ending_capacity;
+
+    size_t waiting_count;
+    struct chrome_item waiting_flows[MAX_WAITING_FLOWS];
+    struct chrome_lanes lanes;
 };
 
-static bool comes_before(struct ending a, struct ending b)
+/* ---- Spans ---- */
+
+static ALWAYS_INLINE bool comes_before(struct ending a, struct ending b)
 {
     return a.time_ns != b.time_ns ? a.time_ns < b.time_ns : a.key > b.key;
 }
 
-static bool endings_push(struct endings *endings, struct ending ending)
+static void push_ending(struct replay *replay, struct ending ending)
 {
-    if (!ARRAY_RESERVE(endings->heap, endings->capacity, endings->count + 1))
-        return false;
-    size_t at = endings->count++;
-    for (; at > 0 && comes_before(ending, endings->heap[(at - 1) / 2]); at = (at - 1) / 2)
-        endings->heap[at] = endings->heap[(at - 1) / 2];
-    endings->heap[at] = ending;
-    return true;
+    if (!ARRAY_RESERVE(replay->endings, replay->ending_capacity, replay->ending_count + 1)) {
+        replay->trace->out_of_memory = true;
+        return;
+    }
+    struct ending *heap = replay->endings;
+    size_t at = replay->ending_count++;
+    for (; at > 0 && comes_before(ending, heap[(at - 1) / 2]); at = (at - 1) / 2)
+        heap[at] = heap[(at - 1) / 2];
+    heap[at] = ending;
 }
 
-static struct ending endings_pop(struct endings *endings)
+static struct ending pop_ending(struct replay *replay)
 {
-    struct ending *heap = endings->heap, first = heap[0], moved = heap[--endings->count];
-    size_t at = 0;
-    for (size_t child = 1; child < endings->count; at = child, child = 2 * at + 1) {
-        child += child + 1 < endings->count && comes_before(heap[child + 1], heap[child]);
+    size_t count = --replay->ending_count, at = 0;
+    struct ending *heap = replay->endings, first = heap[0], moved = heap[count];
+    for (size_t child = 1; child < count; at = child, child = 2 * at + 1) {
+        child += child + 1 < count && comes_before(heap[child + 1], heap[child]);
         if (!comes_before(heap[child], moved))
             break;
         heap[at] = heap[child];
@@ -106,190 +73,261 @@ static struct ending endings_pop(struct endings *endings)
     return first;
 }
 
-/* ---- Replaying ---- */
-
-/* Outermost first. Of two finished spans with the same times the later in the file is the parent,
- * since a span is written when it ends. Unfinished ones are written outermost first. */
-static int compare_spans(const void *left, const void *right)
+static struct track *track_of(const struct replay *replay, size_t lane)
 {
-    const struct span_record *a = left, *b = right;
-    if (a->start_ns != b->start_ns)
-        return COMPARE(a->start_ns, b->start_ns);
-    if (a->form != b->form)
-        return a->form == FORM_UNFINISHED ? -1 : 1;
-    if (a->form == FORM_UNFINISHED)
-        return COMPARE(a->order, b->order);
-    return a->end_ns != b->end_ns ? COMPARE(b->end_ns, a->end_ns) : COMPARE(b->order, a->order);
+    return lane < CHROME_MAX_LANES ? replay->lanes.lanes[lane].track : replay->track;
 }
 
-/* Adds the base to an event's times and widens the stream to hold them. False, and counted, if
- * they are out of range. */
-static bool place(struct chrome_trace *trace, struct stream *stream, int64_t *start_ns,
-                  int64_t *end_ns)
+static void end_spans_until(struct replay *replay, int64_t time_ns)
 {
-    if (*start_ns < -trace->base_ns || *end_ns >= EVENT_TIME_LIMIT_NS - trace->base_ns) {
-        trace->skipped_for_time++;
-        return false;
-    }
-    stream_cover(stream, *start_ns += trace->base_ns);
-    stream_cover(stream, *end_ns += trace->base_ns);
-    return true;
-}
-
-static void end_spans_until(struct stream *stream, struct track *track, struct endings *endings,
-                            int64_t time_ns)
-{
-    while (endings->count && endings->heap[0].time_ns <= time_ns) {
-        struct ending ending = endings_pop(endings);
-        stream_end(stream, track, ending.key, ending.time_ns);
+    while (replay->ending_count && replay->endings[0].time_ns <= time_ns) {
+        struct ending ending = pop_ending(replay);
+        struct track *track = track_of(replay, ending.lane);
+        bool was_busy = track->open_count;
+        stream_end(replay->stream, track, ending.key, ending.time_ns);
+        replay->open_args_bytes -= ending.args_bytes;
+        if (ending.lane < CHROME_MAX_LANES && was_busy && !track->open_count)
+            chrome_lanes_release(&replay->lanes, ending.lane);
     }
 }
 
-static void replay_args(struct stream *stream, struct track *track, uint64_t key, struct cursor run)
+/* Returns how many bytes they hold. */
+static size_t replay_args(struct replay *replay, struct track *track, uint64_t key, uint64_t place)
 {
+    struct cursor run = spool_get(&replay->trace->spool, place);
+    size_t size = cursor_left(&run);
+    if (replay->open_args_bytes + size > MAX_OPEN_ARGS_BYTES) {
+        replay->trace->skipped[SKIPPED_ARGS]++;
+        return 0;
+    }
     while (cursor_left(&run)) {
         struct arg arg = {.key = (uint32_t)cursor_varint(&run)};
         if (arg_decode_value(&arg, &run))
-            stream_set_arg(stream, track, key, arg);
+            stream_set_arg(replay->stream, track, key, arg);
     }
+    replay->open_args_bytes += size;
+    return size;
 }
 
-static int compare_inners(const void *left, const void *right)
+static void replay_flow(struct replay *replay, const struct chrome_item *flow, int64_t time_ns)
 {
-    const struct inner_record *a = left, *b = right;
-    int order = COMPARE(a->event.time_ns, b->event.time_ns);
-    return order ? order : COMPARE(a->order, b->order);
+    enum flow_phase phase = (enum flow_phase)MIN(flow->kind - CHROME_FLOW_START, FLOW_END);
+    stream_flow(replay->stream, replay->track, flow->name, time_ns, flow->value + replay->flow_salt,
+                phase);
 }
 
-/* Replays those from `*next` on that are before `until_ns`, a time of the file's own. */
-static void replay_inners(struct chrome_trace *trace, const struct thread_record *thread,
-                          struct stream *stream, struct track *track, struct endings *endings,
-                          size_t *next, int64_t until_ns)
+static void replay_span(struct replay *replay, const struct chrome_item *span)
 {
-    for (; *next < thread->inner_count && thread->inners[*next].event.time_ns < until_ns; ++*next) {
-        const struct inner_record *inner = &thread->inners[*next];
-        struct event event = inner->event;
-        if (!place(trace, stream, &(int64_t){event.time_ns}, &event.time_ns))
-            continue;
-        end_spans_until(stream, track, endings, event.time_ns - 1);
-        if (event.kind == EVENT_FLOW)
-            stream_flow(stream, track, event.name, event.time_ns, event.flow.id, event.flow.phase);
-        else
-            stream_allocation(stream, track, event.name, event.time_ns, event.counter.integer,
-                              &inner->block);
-    }
-}
-
-static bool replay_spans(struct chrome_trace *trace, struct thread_record *thread,
-                         struct stream *stream, struct track *track)
-{
-    if (thread->has_begins_or_ends && !pair_begins_with_ends(trace, thread))
-        return false;
-    if (thread->span_count)
-        qsort(thread->spans, thread->span_count, sizeof *thread->spans, compare_spans);
-    if (thread->inner_count)
-        qsort(thread->inners, thread->inner_count, sizeof *thread->inners, compare_inners);
-    struct endings endings = {0};
-    size_t next_inner = 0;
-    bool has_memory = true;
-    for (size_t key = 0; key < thread->span_count && has_memory; key++) {
-        struct span_record span = thread->spans[key];
-        replay_inners(trace, thread, stream, track, &endings, &next_inner, span.start_ns);
-        if (!place(trace, stream, &span.start_ns, &span.end_ns))
-            continue;
-        end_spans_until(stream, track, &endings, span.start_ns);
-        stream_begin(stream, track, key, span.name, span.start_ns);
-        if (span.args_at)
-            replay_args(stream, track, key, args_of(trace, &span));
-        if (span.form == FORM_WHOLE)
-            has_memory = endings_push(&endings, (struct ending){span.end_ns, key});
-    }
-    replay_inners(trace, thread, stream, track, &endings, &next_inner, INT64_MAX);
-    end_spans_until(stream, track, &endings, INT64_MAX);
-    free(endings.heap);
-    free(thread->spans);
-    thread->spans = NULL;
-    return has_memory;
-}
-
-static void replay_point(struct chrome_trace *trace, struct stream *stream, struct track *track,
-                         struct event point)
-{
-    int64_t start_ns = point.time_ns;
-    if (point.kind == EVENT_GAP) /* a doubtful start must not hide what was dropped */
-        start_ns = MIN(MAX(point.gap.start_ns, -trace->base_ns), point.time_ns);
-    if (!place(trace, stream, &start_ns, &point.time_ns))
+    struct stream *stream = replay->stream;
+    int64_t end_ns = span->time_ns + span->duration_ns;
+    end_spans_until(replay, span->time_ns);
+    size_t lane = CHROME_MAX_LANES;
+    if (UNLIKELY(replay->thread->is_async))
+        lane = chrome_lanes_choose(&replay->lanes, stream, replay->thread->name, span->group);
+    /* With no room to follow it, it still counts, though not as anything's child. */
+    if (UNLIKELY(span->kind == CHROME_SPAN &&
+                 (replay->ending_count >= STREAM_MAX_OPEN / 2 ||
+                  (replay->thread->is_async && lane == CHROME_MAX_LANES)))) {
+        if (lane < CHROME_MAX_LANES && !track_of(replay, lane)->open_count)
+            chrome_lanes_release(&replay->lanes, lane);
+        replay->trace->skipped[SKIPPED_ARGS] += span->value != 0;
+        stream_report(stream, replay->track, span->name, span->time_ns, end_ns, NULL);
         return;
-    if (point.kind == EVENT_GAP)
-        stream_gap(stream, start_ns, point.time_ns, point.gap.dropped);
-    else if (point.kind == EVENT_COUNTER)
-        stream_counter(stream, track, point.name, point.time_ns, point.counter);
+    }
+    struct track *track = track_of(replay, lane);
+    uint64_t key = replay->next_key++;
+    stream_begin(stream, track, key, span->name, span->time_ns);
+    size_t args_bytes = span->value ? replay_args(replay, track, key, span->value) : 0;
+    if (span->kind == CHROME_SPAN)
+        push_ending(replay, (struct ending){end_ns, key, (uint32_t)args_bytes, (uint32_t)lane});
+    for (size_t i = 0; i < replay->waiting_count; i++)
+        replay_flow(replay, &replay->waiting_flows[i], span->time_ns);
+    replay->waiting_count = 0;
+}
+
+/* ---- Everything else ---- */
+
+static void fetch(struct replay *replay, uint64_t place, void *value, size_t size)
+{
+    struct cursor stored = spool_get(&replay->trace->spool, place);
+    memcpy(value, stored.at, MIN(size, cursor_left(&stored)));
+}
+
+/* A span holds a point at its own last moment. */
+static void replay_point(struct replay *replay, const struct chrome_item *point)
+{
+    struct stream *stream = replay->stream;
+    int64_t time_ns = point->time_ns, base_ns = replay->trace->base_ns;
+    end_spans_until(replay, time_ns - 1);
+    if (point->kind == CHROME_ALLOCATION) {
+        struct chrome_allocation change = {.block = {.scope = NO_NAME, .label = NO_NAME}};
+        fetch(replay, point->value, &change, sizeof change);
+        stream_allocation(stream, replay->track, point->name, time_ns, change.total_bytes,
+                          &change.block);
+    } else if (point->kind == CHROME_GAP) {
+        struct chrome_gap gap = {0};
+        fetch(replay, point->value, &gap, sizeof gap);
+        /* A doubtful start must not hide what was dropped. */
+        int64_t start_ns = MIN(MAX(gap.start_ns, -base_ns) + base_ns, time_ns);
+        stream_cover(stream, start_ns);
+        stream_gap(stream, start_ns, time_ns, gap.dropped);
+    } else if (point->kind == CHROME_INSTANT) {
+        stream_instant(stream, replay->track, point->name, time_ns,
+                       (enum instant_scope)point->value);
+    } else if (point->kind < CHROME_FLOW_START) {
+        struct number value = {point->kind == CHROME_DOUBLE_SAMPLE,
+                               .integer = (int64_t)point->value};
+        stream_counter(stream, replay->track, point->name, time_ns, value);
+    } else if (point->kind == CHROME_FLOW_END_AT_NEXT &&
+               replay->waiting_count < MAX_WAITING_FLOWS &&
+               (!replay->track->open_count ||
+                replay->track->open[replay->track->open_count - 1].start_ns < time_ns)) {
+        replay->waiting_flows[replay->waiting_count++] = *point;
+    } else {
+        replay_flow(replay, point, time_ns);
+    }
+}
+
+static void replay_item(struct replay *replay, struct chrome_item *item)
+{
+    struct chrome_trace *trace = replay->trace;
+    if (UNLIKELY(item->time_ns + item->duration_ns >= EVENT_TIME_LIMIT_NS - trace->base_ns)) {
+        trace->skipped[SKIPPED_FOR_TIME]++;
+        return;
+    }
+    item->time_ns += trace->base_ns;
+    struct stream *stream = replay->stream;
+    stream->from_ns = MIN(stream->from_ns, item->time_ns);
+    stream->to_ns = MAX(stream->to_ns, item->time_ns + item->duration_ns);
+    if (item->kind <= CHROME_UNFINISHED)
+        replay_span(replay, item);
     else
-        stream_instant(stream, track, point.name, point.time_ns, point.scope);
+        replay_point(replay, item);
 }
 
-static bool replay_events(struct chrome_trace *trace, struct process_record *process,
-                          struct stream *stream)
+/* ---- Threads and processes ---- */
+
+static void start_thread(struct replay *replay, uint32_t number)
 {
-    struct track **tracks = calloc(process->thread_count + 1, sizeof(struct track *));
-    bool has_memory = tracks != NULL;
-    for (size_t i = 0; has_memory && i < process->thread_count; i++) {
-        struct thread_record *thread = &process->threads[i];
-        tracks[i] = stream_add_track(stream, i + 1, thread->tid);
-        if (tracks[i])
-            stream_name_track(stream, tracks[i], text_of(thread->name));
-        has_memory = tracks[i] && replay_spans(trace, thread, stream, tracks[i]);
-    }
-    for (size_t i = 0; has_memory && i < process->point_count; i++)
-        replay_point(trace, stream, tracks[process->points[i].thread], process->points[i].event);
-    free(tracks);
-    return has_memory && !stream->out_of_memory;
+    const struct chrome_thread *thread = replay->thread = &replay->trace->threads[number];
+    replay->track = thread->is_async
+                        ? stream_add_track(replay->stream, TRACK_FIRST_REPORTED_ID + number, 0)
+                        : stream_add_track(replay->stream, (uint64_t)number + 1, thread->tid);
+    if (replay->track)
+        stream_name_track(replay->stream, replay->track, text_of(thread->name));
 }
 
-static bool replay_process(struct chrome_trace *trace, struct process_record *process,
-                           bool speaks_for_file, struct sink *sink)
+static void finish_thread(struct replay *replay)
 {
-    struct stream *stream = stream_create(sink, &trace->names);
-    if (!stream)
-        return false;
-    stream_set_process(stream, process->pid, text_of(process->host), text_of(process->name));
-    if (speaks_for_file) {
-        stream->folded_names = trace->folded_names;
-        if (trace->from_ns >= 0 && trace->from_ns <= trace->to_ns) {
-            stream_cover(stream, trace->from_ns);
-            stream_cover(stream, trace->to_ns);
-        }
-    }
-    bool has_memory = replay_events(trace, process, stream);
-    /* A span that began before the file did counts here, but does not lengthen what was recorded.
-     */
-    if (trace->from_ns >= 0 && trace->from_ns <= trace->to_ns)
+    if (!replay->track)
+        return;
+    end_spans_until(replay, INT64_MAX);
+    chrome_lanes_finish(&replay->lanes, replay->stream);
+    if (!replay->track->open_count)
+        stream_end_track(replay->stream, replay->track);
+    replay->track = NULL;
+    replay->waiting_count = 0;
+}
+
+static void describe_process(const struct chrome_trace *trace, const struct chrome_process *process,
+                             struct stream *stream)
+{
+    struct buffer name = {0};
+    buffer_put_text(&name, process->name ? process->name : "");
+    if (process->label)
+        buffer_printf(&name, process->name ? " (%s)" : "%s", process->label);
+    stream_set_process(stream, process->pid, text_of(process->host ? process->host : trace->host),
+                       text_of(buffer_text(&name)));
+    stream->process.rank = process->rank.is_known ? process->rank : trace->rank;
+    buffer_free(&name);
+}
+
+static bool has_interval(const struct chrome_trace *trace)
+{
+    return trace->from_ns >= 0 && trace->from_ns <= trace->to_ns;
+}
+
+static void finish_stream(struct replay *replay)
+{
+    struct chrome_trace *trace = replay->trace;
+    struct stream *stream = replay->stream;
+    finish_thread(replay);
+    /* A span that began before the file did counts here, but does not lengthen the recording. */
+    if (has_interval(trace))
         stream->from_ns = MAX(stream->from_ns, MIN(trace->from_ns, stream->to_ns));
-    stream->damaged |= trace->damaged || trace->skipped_for_time || !has_memory;
+    trace->out_of_memory |= stream->out_of_memory;
+    stream->damaged |= trace->damaged || trace->skipped[SKIPPED_FOR_TIME] ||
+                       trace->skipped[SKIPPED_PAST_LIMIT] || !chrome_trace_check(trace, NULL);
     stream_finish(stream);
     stream_destroy(stream);
-    return has_memory;
+    replay->open_args_bytes = 0;
 }
 
 /* One stream carries the whole file's interval. That would lengthen the unfinished spans of a
  * process that died early, so it is one that has none, or else the last to end. */
-static bool speaks_better(const struct process_record *a, const struct process_record *b)
+static const struct chrome_process *choose_speaker(const struct chrome_trace *trace)
 {
-    if (a->has_unfinished != b->has_unfinished)
-        return !a->has_unfinished;
-    return a->latest_ns > b->latest_ns;
+    const struct chrome_process *best = NULL;
+    for (size_t i = 0; i < trace->process_count; i++) {
+        const struct chrome_process *process = &trace->processes[i];
+        if (!process->is_merged && (!best || (process->has_unfinished != best->has_unfinished
+                                                  ? !process->has_unfinished
+                                                  : process->latest_ns > best->latest_ns)))
+            best = process;
+    }
+    return best;
 }
 
-bool chrome_trace_replay(struct chrome_trace *trace, struct sink *sink)
+static void replay_processes(struct replay *replay, struct sink *sink, const char *path)
+{
+    struct chrome_trace *trace = replay->trace;
+    const struct chrome_process *speaker = choose_speaker(trace);
+    struct chrome_item item;
+    bool has_item = chrome_take_ordered(trace, &item);
+    for (uint64_t at = 0, done = 0; at < trace->process_count && !trace->out_of_memory; at++) {
+        const struct chrome_process *process = &trace->processes[at];
+        if (process->is_merged)
+            continue;
+        if (!(replay->stream = stream_create(sink, &trace->names))) {
+            trace->out_of_memory = true;
+            return;
+        }
+        describe_process(trace, process, replay->stream);
+        replay->stream->folded_names = process == speaker ? trace->folded_names : 0;
+        if (process == speaker && has_interval(trace)) {
+            stream_cover(replay->stream, trace->from_ns);
+            stream_cover(replay->stream, trace->to_ns);
+        }
+        for (; has_item && trace->threads[item.thread].process == at;
+             has_item = chrome_take_ordered(trace, &item)) {
+            if (replay->thread != &trace->threads[item.thread]) {
+                finish_thread(replay);
+                start_thread(replay, item.thread);
+            }
+            if (replay->track)
+                replay_item(replay, &item);
+            if (++done % ITEMS_A_REPORT == 0)
+                progress_show("going through", path, done, trace->ordered_count);
+        }
+        finish_stream(replay);
+    }
+}
+
+void chrome_replay(struct chrome_trace *trace, struct sink *sink, const char *path)
 {
     if (!trace->process_count)
-        return replay_process(trace, &(struct process_record){0}, true, sink);
-    size_t speaker = 0;
-    for (size_t i = 1; i < trace->process_count; i++)
-        if (speaks_better(&trace->processes[i], &trace->processes[speaker]))
-            speaker = i;
-    for (size_t i = 0; i < trace->process_count; i++)
-        if (!replay_process(trace, &trace->processes[i], i == speaker, sink))
-            return false;
-    return true;
+        chrome_trace_process(trace, 0);
+    /* Our times are never negative, so such a file is counted from its first. */
+    trace->base_ns = MAX(trace->base_ns, -trace->earliest_ns);
+    struct replay *replay = calloc(1, sizeof *replay);
+    if (!replay) {
+        trace->out_of_memory = true;
+        return;
+    }
+    replay->trace = trace;
+    /* Other writers number their flows from 1, and one file's must not meet another's. */
+    replay->flow_salt = trace->is_ours ? 0 : trace->fingerprint >> 2;
+    replay_processes(replay, sink, path);
+    free(replay->endings);
+    free(replay);
 }

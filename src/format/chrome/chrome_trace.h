@@ -1,103 +1,165 @@
-/* A Chrome trace between reading and replaying. Its events come in any order, and its time base
- * may come last, so all of them are first collected as compact records. */
+/* A Chrome trace between reading and replaying. Its events come in any order, and what it says of
+ * itself may come last, so they are first sorted as small records, on disk if need be:
+ *
+ *     text ──► chrome_meaning ──┬────────────────────────────────────┬─► ordered ──► chrome_replay
+ *                               └─► unpaired ──► chrome_pairing ─────┘
+ */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/buffer.h"
 #include "base/hash.h"
-#include "event/name_table.h"
-#include "event/sink.h"
-#include "format/chrome/parsed_event.h"
+#include "base/sorter.h"
+#include "base/spool.h"
+#include "event/stream.h"
 
-/* Times in records are the file's own: the base is not yet added. */
-
-enum span_form {
-    FORM_WHOLE,
-    FORM_UNFINISHED, /* `end_ns` is the last moment that it was known to be open */
-    FORM_BEGIN,      /* these two are paired into the others before the replay */
-    FORM_END,
+enum {
+    CHROME_MAX_THREADS = 1 << 18, /* and as many processes */
+    CHROME_MAX_NAMES = 1 << 20,
+    CHROME_MAX_NAME_BYTES = 256 * MIB, /* in all */
+    CHROME_MAX_LABEL_BYTES = 255,      /* of a thread's or a process's name */
 };
 
-struct span_record {
-    int64_t start_ns;
-    int64_t end_ns;
-    uint64_t args_at : 62; /* in the trace's `args`; 0 for none */
-    uint64_t form : 2;
+#define NO_THREAD UINT32_MAX
+
+enum chrome_kind {
+    CHROME_SPAN,
+    CHROME_UNFINISHED,
+    CHROME_INTEGER_SAMPLE,
+    CHROME_DOUBLE_SAMPLE,
+    CHROME_ALLOCATION, /* value: where its chrome_allocation is in the spool */
+    CHROME_INSTANT,    /* value: its scope */
+    CHROME_GAP,        /* value: where its chrome_gap is */
+    CHROME_FLOW_START, /* value: its id. These three are in the order of enum flow_phase */
+    CHROME_FLOW_STEP,
+    CHROME_FLOW_END,
+    CHROME_FLOW_END_AT_NEXT, /* it belongs to the next span to begin */
+    CHROME_BEGIN,            /* these four are paired into spans */
+    CHROME_END,
+    CHROME_ASYNC_BEGIN,
+    CHROME_ASYNC_END,
+};
+
+/* Times are the file's own, without its base. A span's value is where its arguments are in the
+ * spool, or 0. */
+struct chrome_item {
+    enum chrome_kind kind;
+    uint32_t thread;
     uint32_t name;
-    uint32_t order; /* in its thread, as the file has it */
+    int64_t time_ns;
+    int64_t duration_ns; /* for an unfinished span, how long it is known to have been open */
+    uint64_t value;
+    uint64_t group; /* async spans nest only within one */
+    uint64_t order; /* settles ties, lowest first */
 };
 
-/* Counters, instants and gaps keep the file's order, which settles ties for a counter's last. */
-struct point_record {
-    struct event event;
-    uint32_t thread; /* in its process */
-};
-
-/* An allocation or a flow, which must be replayed within the spans around it. */
-struct inner_record {
-    struct event event;
+struct chrome_allocation {
+    int64_t total_bytes;
     struct allocation block;
-    size_t order;
 };
 
-struct thread_record {
+struct chrome_gap {
+    int64_t start_ns;
+    uint64_t dropped;
+};
+
+struct chrome_thread {
+    uint32_t process;
+    bool is_async; /* it stands for a category's async spans, which go on lanes */
     int64_t tid;
     char *name;
-    struct span_record *spans;
-    size_t span_count;
-    size_t span_capacity;
-    bool has_begins_or_ends;
-    struct inner_record *inners;
-    size_t inner_count;
-    size_t inner_capacity;
 };
 
 /* One process image. */
-struct process_record {
+struct chrome_process {
     int64_t pid;
     char *name;
+    char *label;
     char *host;
+    struct rank rank;
     bool has_unfinished;
-    size_t current_image; /* in a pid's first image: the place of its latest */
+    bool is_merged;         /* its events were moved to another */
+    uint32_t current_image; /* in a pid's first image: the place of its latest */
     int64_t latest_ns;
-    struct thread_record *threads;
-    size_t thread_count;
-    size_t thread_capacity;
-    struct hash_index thread_index;
-    struct point_record *points;
-    size_t point_count;
-    size_t point_capacity;
+};
+
+enum chrome_skip {
+    SKIPPED_MALFORMED,
+    SKIPPED_FOR_TIME,
+    SKIPPED_END,
+    SKIPPED_ASYNC_END,
+    SKIPPED_WITHOUT_ID,
+    SKIPPED_COUNTER,
+    SKIPPED_PAST_LIMIT,
+    SKIPPED_ARGS,
+    SKIPS
 };
 
 struct chrome_trace {
-    struct name_table names;
-    struct buffer args; /* runs of (key, value), each with its size in front */
-    struct buffer scratch;
+    bool wants_args;
+    bool out_of_memory;
+    struct sorter *unpaired;
+    struct sorter *ordered;
+    uint64_t ordered_count;
+    struct spool spool; /* arguments are runs of (key, value) */
 
-    struct process_record *processes;
+    struct name_table names;
+    size_t name_bytes;
+    struct chrome_process *processes;
     size_t process_count;
     size_t process_capacity;
     struct hash_index process_index; /* by pid, of the first image that had it */
+    struct chrome_thread *threads;
+    size_t thread_count;
+    size_t thread_capacity;
+    struct hash_index thread_index;
 
     /* What the file says of itself. */
+    bool is_ours;
+    bool is_mxnet;
+    struct rank rank;
+    char *host;
     int64_t base_ns;
     int64_t from_ns; /* with the base in it; negative if not given */
     int64_t to_ns;
     uint64_t folded_names;
     bool damaged;
 
+    int64_t earliest_ns; /* 0, unless a time is negative */
+    uint64_t fingerprint;
     uint64_t event_count;
+    uint64_t skipped[SKIPS];
     uint64_t skipped_by_phase[128]; /* 0 stands for a missing or unprintable "ph" */
-    uint64_t skipped_for_time;
-    uint64_t skipped_ends;
-    uint64_t skipped_counters;
 };
 
-void chrome_trace_init(struct chrome_trace *trace);
+bool chrome_trace_init(struct chrome_trace *trace);
 void chrome_trace_free(struct chrome_trace *trace);
 
-/* Both return false if there is no memory. The replay uses up the records. */
-bool chrome_trace_add(struct chrome_trace *trace, const struct parsed_event *event);
-bool chrome_trace_replay(struct chrome_trace *trace, struct sink *sink);
+/* False if anything was lost for want of memory or of room on disk. */
+bool chrome_trace_check(const struct chrome_trace *trace, struct error *error);
+
+/* Past the limits it is NAME_FOLDED. NO_NAME if there is no memory. */
+uint32_t chrome_trace_name(struct chrome_trace *trace, struct name_key key);
+
+/* The latest image of a pid. These return NULL or NO_THREAD past the limit, or without memory. */
+struct chrome_process *chrome_trace_process(struct chrome_trace *trace, int64_t pid);
+struct chrome_process *chrome_trace_next_image(struct chrome_trace *trace, int64_t pid);
+uint32_t chrome_trace_thread(struct chrome_trace *trace, const struct chrome_process *process,
+                             int64_t tid, bool is_async);
+
+/* Replaces a name, unless `text` is empty. */
+void chrome_trace_label(struct chrome_trace *trace, char **label, struct text text);
+
+/* Each gives items back in its order: by pairing key and time, or as they are to be replayed. */
+void chrome_put_unpaired(struct chrome_trace *trace, const struct chrome_item *item);
+bool chrome_take_unpaired(struct chrome_trace *trace, struct chrome_item *item);
+void chrome_put_ordered(struct chrome_trace *trace, const struct chrome_item *item);
+bool chrome_take_ordered(struct chrome_trace *trace, struct chrome_item *item);
+
+/* Of two spans with the same times, most writers give the child first, as it ends first. */
+uint64_t chrome_order_children_first(uint64_t place_in_file);
+
+/* The two later stages. */
+void chrome_pair(struct chrome_trace *trace);
+void chrome_replay(struct chrome_trace *trace, struct sink *sink, const char *path);

@@ -1,70 +1,97 @@
-/* One element of "traceEvents", held until it ends: its keys may come in any order, and "ph"
- * decides what the others mean. */
+/* One element of "traceEvents". Its keys may come in any order, and "ph" decides what the others
+ * mean, so it is scanned whole before anything is decoded. It points into the text. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/buffer.h"
-#include "format/chrome/json_tokenizer.h"
+#include "format/chrome/json_scan.h"
 
-enum { PARSED_EVENT_MAX_ARGS = 256 };
-
-/* A value's text lies in the event's `strings`, which may move while the event is read. */
-struct parsed_slice {
-    size_t at;
-    size_t size;
-};
-
-struct parsed_arg {
-    struct parsed_slice key;
-    struct parsed_slice value;
-    enum json_token type;
-    bool is_of_block; /* from our own "block", which a memory counter's sample has */
-};
+enum { PARSED_MAX_MEMBERS = 256 };
 
 struct parsed_time {
-    bool is_valid; /* present, a number, and within EVENT_TIME_LIMIT_NS of zero */
+    bool is_given;
+    bool is_valid; /* a number within EVENT_TIME_LIMIT_NS of zero */
     int64_t ns;
 };
 
-/* All zero is ready to read into. */
-struct parsed_event {
-    bool is_empty; /* "{}", which some writers put after their last comma */
-    char phase;    /* 0 unless "ph" is one character */
-    char scope;
-    int64_t pid;
-    int64_t tid;
-    uint64_t id;
-    struct parsed_time ts;
-    struct parsed_time dur;
-    struct parsed_slice category;
-    struct parsed_slice name;
-    struct buffer strings;
-    size_t arg_count;
-    struct parsed_arg args[PARSED_EVENT_MAX_ARGS]; /* only strings, numbers and bools */
+/* A pid or a tid. */
+struct parsed_id {
+    int64_t number;          /* a hash, for what is no 64-bit integer */
+    struct json_value label; /* set only for a string that is no number */
 };
 
-/* Call after the event's JSON_OBJECT. False if the tokenizer stopped before the event's end. */
-bool parsed_event_read(struct parsed_event *event, struct json *json);
+struct parsed_event {
+    char phase; /* 0 unless "ph" is one character */
+    bool has_members;
+    struct json_value category;
+    struct json_value name;
+    struct json_value args;
+    struct parsed_id pid;
+    struct parsed_id tid;
+    struct parsed_time ts;
+    struct parsed_time dur;
 
-/* NULL unless the event has such an argument. */
-const struct parsed_arg *parsed_event_arg(const struct parsed_event *event, const char *key,
-                                          enum json_token type);
+    /* The rest is zero unless this is set. */
+    bool has_rare_keys;
+    bool binds_to_enclosing; /* "bp" */
+    bool has_flow_in;
+    bool has_flow_out;
+    char instant_scope;
+    struct json_value id;
+    struct json_value id2;
+    struct json_value id_scope;
+    struct json_value bind_id;
+    struct json_value block; /* our own, on a memory counter's sample */
+};
 
-static inline struct text parsed_event_text(const struct parsed_event *event,
-                                            struct parsed_slice slice)
-{
-    return slice.size ? (struct text){event->strings.data + slice.at, slice.size} : text_of("");
-}
+enum { PARSED_FIELDS = 20, PARSED_GUESSES = 2 };
 
-/* Text that is no such number is hashed. */
-uint64_t parsed_hex_of(struct text text);
+/* A writer spells its events alike. So the text between one value and the next, such as
+ * `, "dur": `, is most likely what it was the last time, and one comparison passes over it.
+ * All zero knows nothing. */
+struct parsed_habits {
+    struct parsed_guess {
+        json_bytes text[2];
+        uint32_t bits; /* one for each byte of it */
+        uint8_t size;
+        uint8_t field;
+    } after[PARSED_FIELDS][PARSED_GUESSES];
+};
 
-/* From microseconds. */
-struct parsed_time parsed_time_of(struct text number);
+/* At the event's brace. `event` must start as all zero. On failure the text is as it was. */
+bool parsed_event_scan(struct parsed_event *event, struct parsed_habits *habits,
+                       struct json_scan *scan);
 
-static inline bool text_is(struct text text, const char *string)
+/* The members of an object within an event. */
+struct parsed_members {
+    size_t count;
+    bool is_partial; /* there were more, or they broke off */
+    struct parsed_member {
+        struct text key;
+        struct json_value value;
+        bool is_taken; /* as something other than an argument */
+    } items[PARSED_MAX_MEMBERS];
+};
+
+/* Decodes keys where they lie, so it can be done only once. Anything but an object has none. */
+void parsed_members_scan(struct parsed_members *members, struct json_value object);
+
+/* NULL if there is none. JSON_NONE is any type. */
+struct parsed_member *parsed_member(struct parsed_members *members, const char *key,
+                                    enum json_type type);
+
+/* Empty if there is no such member. */
+struct text parsed_member_text(struct parsed_members *members, const char *key);
+
+/* Some tools quote every number, so these two take strings too. */
+bool parsed_member_integer(struct parsed_members *members, const char *key, int64_t *value);
+struct parsed_time parsed_time_of(struct text microseconds);
+
+/* Of an arrow, an async span or a block. A string is hexadecimal, or else is hashed. */
+uint64_t parsed_hex_id(struct json_value *value);
+
+static ALWAYS_INLINE bool text_is(struct text text, const char *string)
 {
     return text_equal(text, text_of(string));
 }

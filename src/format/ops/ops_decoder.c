@@ -69,7 +69,12 @@ static bool read_process(struct ops_decoder *decoder, struct cursor *body)
     int64_t pid = cursor_signed(body);
     struct text host = cursor_string(body), name = cursor_string(body);
     stream_set_process(decoder->stream, pid, host, name);
-    decoder->stream->process.has_slow_clock = cursor_varint(body) & OPS_PROCESS_SLOW_CLOCK;
+    uint64_t flags = cursor_varint(body);
+    decoder->stream->process.has_slow_clock = flags & OPS_PROCESS_SLOW_CLOCK;
+    if (flags & OPS_PROCESS_RANKED) {
+        int64_t number = (int64_t)cursor_varint(body);
+        decoder->stream->process.rank = rank_of(number, (int64_t)cursor_varint(body));
+    }
     return true;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/codec.h"
+#include "base/progress.h"
 #include "format/ops/ops_decoder.h"
 
 enum { MAX_DRIFT_PPB = NS_PER_S / 2 };
@@ -130,6 +131,8 @@ static bool read_content(struct ops_index *index, const struct stream_blocks *bl
     struct ops_block_facts facts = {0};
     for (const struct ops_block *block = start; block < blocks->end; block++) {
         struct cursor payload;
+        progress_show("reading", index->paths[block->file], (uint64_t)(block - index->blocks),
+                      index->block_count);
         is_missing_blocks |= block > start && !follows(block, block - 1);
         if (!ops_index_read_payload(index, block, &payload)) {
             stream->damaged = true;

@@ -98,7 +98,13 @@ static void put_context(struct ops_writer *ops, const struct stream *stream, boo
     buffer_put_signed(&body, stream->process.pid);
     buffer_put_string(&body, stream->process.host);
     buffer_put_string(&body, stream->process.name);
-    buffer_put_varint(&body, stream->process.has_slow_clock ? OPS_PROCESS_SLOW_CLOCK : 0);
+    struct rank rank = stream->process.rank;
+    buffer_put_varint(&body, (stream->process.has_slow_clock ? OPS_PROCESS_SLOW_CLOCK : 0) |
+                                 (rank.is_known ? OPS_PROCESS_RANKED : 0));
+    if (rank.is_known) {
+        buffer_put_varint(&body, rank.number);
+        buffer_put_varint(&body, rank.world_size);
+    }
     ops_put_record(&ops->payload, OPS_PROCESS, &body);
 
     int64_t from_ns = MIN(stream->from_ns, stream->to_ns);
