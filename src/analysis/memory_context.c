@@ -1,5 +1,7 @@
 #include "analysis/memory_context.h"
 
+#include "analysis/name_roles.h"
+
 #define BACKWARD_NODE_PREFIX "autograd::engine::evaluate_function: "
 
 struct named_span {
@@ -16,23 +18,28 @@ struct open_entry {
 
 enum span_role span_role_of(const char *category, const char **name)
 {
-    static const struct {
-        const char *category;
-        enum span_role role;
-    } roles[] = {
-        {CATEGORY_OPERATOR, SPAN_IS_OPERATOR}, {CATEGORY_CUSTOM_OPERATOR, SPAN_IS_CUSTOM_OPERATOR},
-        {CATEGORY_LAYER, SPAN_IS_LAYER},       {CATEGORY_LAYER_BACKWARD, SPAN_IS_BACKWARD_LAYER},
-        {CATEGORY_PROFILER, SPAN_IS_IGNORED},
-    };
     size_t prefix_size = strlen(BACKWARD_NODE_PREFIX);
     if (strncmp(*name, BACKWARD_NODE_PREFIX, prefix_size) == 0) {
         *name += prefix_size;
         return SPAN_IS_BACKWARD_NODE;
     }
-    for (size_t i = 0; i < COUNT_OF(roles); i++)
-        if (strcmp(category, roles[i].category) == 0)
-            return roles[i].role;
-    return text_has_suffix(category, CATEGORY_FRAME_SUFFIX) ? SPAN_IS_FRAME : SPAN_IS_OTHER;
+    if (strcmp(category, CATEGORY_PROFILER) == 0)
+        return SPAN_IS_IGNORED;
+    if (strcmp(category, CATEGORY_CUSTOM_OPERATOR) == 0)
+        return SPAN_IS_CUSTOM_OPERATOR;
+    switch (name_role(&(struct name){.category = category, .name = *name})) {
+    case ROLE_OPERATOR:
+        return SPAN_IS_OPERATOR;
+    case ROLE_LAYER:
+        return SPAN_IS_LAYER;
+    case ROLE_LAYER_BACKWARD:
+        return SPAN_IS_BACKWARD_LAYER;
+    case ROLE_FRAME:
+    case ROLE_OPTIMIZER_STEP:
+        return SPAN_IS_FRAME;
+    default:
+        return SPAN_IS_OTHER;
+    }
 }
 
 void context_tracker_init(struct context_tracker *tracker)

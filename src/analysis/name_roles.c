@@ -5,7 +5,21 @@
 #include "base/array.h"
 #include "event/event.h"
 
-static enum name_role classify(const struct name *name)
+/* Older versions of PyTorch file a step with the operators. Its copy on a GPU is no step. */
+int64_t name_step_number(const struct name *name)
+{
+    enum { MAX_DIGITS = 18 };
+    static const char prefix[] = PYTORCH_STEP "#";
+    if (strncmp(name->name, prefix, strlen(prefix)) != 0 ||
+        (strcmp(name->category, "user_annotation") != 0 && strcmp(name->category, "cpu_op") != 0 &&
+         strcmp(name->category, "Operator") != 0))
+        return -1;
+    const char *digits = name->name + strlen(prefix);
+    size_t count = strspn(digits, "0123456789");
+    return count && count <= MAX_DIGITS && !digits[count] ? strtoll(digits, NULL, 10) : -1;
+}
+
+enum name_role name_role(const struct name *name)
 {
     static const struct {
         const char *category;
@@ -19,7 +33,17 @@ static enum name_role classify(const struct name *name)
         {CATEGORY_OPTIMIZER_STEP, NAME_OPTIMIZER_STEP, ROLE_OPTIMIZER_STEP},
         {CATEGORY_MEMORY, NAME_MEMORY_PREFIX "gpu", ROLE_GPU_MEMORY},
         {CATEGORY_MEMORY, NAME_MEMORY_PREFIX, ROLE_MEMORY},
+        /* torch.profiler's */
+        {"cpu_op", "", ROLE_OPERATOR},
+        {"Operator", "", ROLE_OPERATOR},
+        {"python_function", "nn.Module: ", ROLE_LAYER},
+        /* TensorFlow's, and ONNX Runtime's */
+        {"Op", "", ROLE_OPERATOR},
+        {"Node", "", ROLE_OPERATOR},
+        {"Session", "model_run", ROLE_OPTIMIZER_STEP},
     };
+    if (name_step_number(name) >= 0)
+        return ROLE_FRAME;
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (strcmp(name->category, known[i].category) == 0 &&
             strncmp(name->name, known[i].prefix, strlen(known[i].prefix)) == 0)
@@ -35,9 +59,9 @@ enum name_role name_role_of(struct name_roles *roles, const struct name_table *n
     if (name >= names->count)
         return ROLE_NONE;
     if (!ARRAY_RESERVE(roles->roles, roles->capacity, (size_t)name + 1))
-        return classify(&names->names[name]);
+        return name_role(&names->names[name]);
     if (roles->roles[name] == ROLE_NOT_YET_KNOWN)
-        roles->roles[name] = (uint8_t)classify(&names->names[name]);
+        roles->roles[name] = (uint8_t)name_role(&names->names[name]);
     return (enum name_role)roles->roles[name];
 }
 

@@ -10,10 +10,18 @@ enum name_role {
     ROLE_LAYER,
     ROLE_LAYER_BACKWARD,
     ROLE_FRAME,
-    ROLE_OPTIMIZER_STEP,
+    ROLE_OPTIMIZER_STEP, /* or another span that stands for a step where there is no Frame */
     ROLE_MEMORY,
     ROLE_GPU_MEMORY,
 };
+
+/* torch.profiler gives each step a name of its own: this, then "#" and its number. */
+#define PYTORCH_STEP "ProfilerStep"
+
+/* Negative unless it is such a name, whose role is a Frame's. */
+int64_t name_step_number(const struct name *name);
+
+enum name_role name_role(const struct name *name);
 
 /* All zero is empty. */
 struct name_roles {

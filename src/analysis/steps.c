@@ -10,14 +10,21 @@ enum { NO_NUMBER = -1 };
 
 /* ---- The first reading ---- */
 
-static int64_t frame_number(const struct name_table *names, const struct args *args)
+static int64_t frame_number(const struct name_table *names, const struct event *span)
 {
+    const struct args *args = span->span.args;
     for (uint32_t i = 0; args && i < args->count; i++) {
         const struct arg *arg = &args->items[i];
         if (arg->type == ARG_INTEGER && strcmp(names->names[arg->key].name, "frame") == 0)
             return MAX(arg->integer, NO_NUMBER);
     }
-    return NO_NUMBER;
+    return name_step_number(&names->names[span->name]);
+}
+
+/* What all the steps of one Frame are called. */
+static const char *series_of(const struct name *name)
+{
+    return name_step_number(name) >= 0 ? PYTORCH_STEP : name->name;
 }
 
 /* Keeps every Frame: tracks come in any order, so the first to stop is known only at the end. */
@@ -34,7 +41,7 @@ static void write_events(struct sink *sink, const struct stream *stream, const s
             continue;
         if (ARRAY_RESERVE(steps->items, steps->capacity, steps->count + 1))
             steps->items[steps->count++] =
-                (struct step){.number = frame_number(stream->names, event->span.args),
+                (struct step){.number = frame_number(stream->names, event),
                               .start_ns = event->span.start_ns,
                               .end_ns = event->time_ns,
                               .self_ns = event->span.self_ns,
@@ -84,12 +91,13 @@ static void keep_frame(struct steps *steps, const struct name_table *names,
 {
     for (size_t i = process->first; i < steps->count; i++) {
         const struct name *name = &names->names[steps->items[i].name];
-        if (strcmp(name->name, frame->name) == 0 && strcmp(name->category, frame->category) == 0)
+        if (strcmp(series_of(name), series_of(frame)) == 0 &&
+            strcmp(name->category, frame->category) == 0)
             steps->items[process->first + process->count++] = steps->items[i];
     }
     order_and_number(steps->items + process->first, process->count);
     process->category = strdup(frame->category);
-    process->name = strdup(frame->name);
+    process->name = strdup(series_of(frame));
     steps->out_of_memory |= !process->category || !process->name;
 }
 

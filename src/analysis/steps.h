@@ -1,6 +1,7 @@
 /* The steps of each process, which a first reading of a trace finds for a second to use.
  *
- * They are the spans of the program's Frame that stopped first, or else the optimizer's. */
+ * They are the spans of the program's Frame that stopped first, or else the optimizer's.
+ * analysis/name_roles.c says which spans of other tools count as these. */
 #pragma once
 
 #include <stdbool.h>
