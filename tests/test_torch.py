@@ -249,6 +249,55 @@ def test_shapes_dtypes_and_devices(python, tmp_path):
     assert args["aten::relu"]["shapes"] == "[null]"
 
 
+def test_inputs_that_recur_keep_their_own_text(python, tmp_path):
+    """They are spelled out twice, and from then on known by a hash, in a table that all share."""
+    python("""
+        import torch
+        library = torch.library.Library("inputs", "DEF")
+        library.define("take(Tensor[] first, Tensor[] second, Tensor? last) -> ()")
+        library.impl("take", lambda *inputs: None, "CompositeExplicitAutograd")
+        take, a, one = torch.ops.inputs.take, torch.ones(2, 3), torch.ones(())
+        alike = [
+            ([a], [a], None),
+            ([a], [a.double()], None),
+            ([a.double()], [a], None),
+            ([a, a], [], None),
+            ([], [a, a], None),
+            ([a], [], a),
+            ([a], [a], one),
+            *(([a], [torch.ones(size)], None) for size in [(2, 4), (3, 2), (2, 3, 1), (6,)]),
+        ]
+        many = [one.expand(number // 100, number % 100) for number in range(6000)]
+
+        def work():
+            for _ in range(4):
+                [take(*inputs) for inputs in alike]
+            [torch.ops.aten.alias(each) for each in many]
+
+        with opscope.profile("a.json", record_shapes=True, profile_memory=False):
+            threads = [threading.Thread(target=work) for _ in range(4)]
+            [thread.start() for thread in threads]
+            [thread.join() for thread in threads]
+    """)
+    a, floats = "[2, 3]", "[[Float], [Float], -]"
+    alike = [
+        (f"[[{a}], [{a}], []]", floats),
+        (f"[[{a}], [{a}], []]", "[[Float], [Double], -]"),
+        (f"[[{a}], [{a}], []]", "[[Double], [Float], -]"),
+        (f"[[{a}, {a}], [], []]", "[[Float, Float], [], -]"),
+        (f"[[], [{a}, {a}], []]", "[[], [Float, Float], -]"),
+        (f"[[{a}], [], {a}]", "[[Float], [], Float]"),
+        (f"[[{a}], [{a}], []]", "[[Float], [Float], Float]"),
+        *((f"[[{a}], [{size}], []]", floats) for size in [[2, 4], [3, 2], [2, 3, 1], [6]]),
+    ]
+    many = [(f"[[{number // 100}, {number % 100}]]", "[Float]") for number in range(6000)]
+    threads = {}
+    for span in sorted(read_spans(tmp_path / "a.json"), key=lambda span: span.start_ns):
+        if span.name in ("inputs::take", "aten::alias"):
+            threads.setdefault(span.tid, []).append((span.args["shapes"], span.args["dtypes"]))
+    assert list(threads.values()) == [alike * 4 + many] * 4
+
+
 def test_no_device_is_claimed_where_a_gpu_driver_exists(python, run, tmp_path):
     run(["cc", "-shared", "-x", "c", "/dev/null", "-Wl,-soname,libcuda.so.1", "-o", "driver.so"])
     result = python("""

@@ -132,6 +132,10 @@ SCRIPT = """
         layers("whole", Net(), fullgraph=True)
         layers("broken", Net(Eager()))
 
+    regional = nn.Sequential(Net(), torch.fx.symbolic_trace(nn.Tanh()))
+    regional[0].compile(backend="aot_eager")
+    record("regional", lambda: [regional(x).sum().backward() for _ in "ab"], profile_layers=True)
+
     class Plain(torch.optim.Optimizer):
         def step(self):
             self.param_groups[0]["params"][0].data.add_(1)
@@ -139,6 +143,7 @@ SCRIPT = """
     sgd, plain = torch.optim.SGD([x]), Plain([x], {})
     step = torch.compile(lambda: sgd.step(), backend="eager")
     record("steps", lambda: [step() for _ in range(3)], profile_layers=True)
+    record("schedule", lambda: [(x.sinh(), step()) for _ in range(3)], skip_steps=1)
     step = torch.compile(lambda: plain.step(), backend="eager", fullgraph=True)
     record("whole step", step, profile_layers=True)
 
@@ -218,6 +223,12 @@ def test_a_compiled_model_is_one_layer_and_its_eager_parts_keep_their_paths(seen
     assert seen["broken"]["layer/body.1"] == seen["broken"]["layer,backward/body.1"] == 1
 
 
+def test_a_backends_graph_module_is_no_layer_but_the_programs_is(seen):
+    layers = {name: count for name, count in seen["regional"].items() if name.startswith("layer/")}
+    assert layers == {"layer/Sequential": 2, "layer/0": 2, "layer/1": 2}
+
+
 def test_a_compiled_optimizer_marks_steps_unless_that_would_fail_it(seen):
     assert seen["steps"]["Optimizer,frame/step"] == 3
+    assert seen["schedule"]["operator/aten::sinh"] == 2
     assert "Optimizer,frame/step" not in seen["whole step"]

@@ -73,6 +73,24 @@ SCRIPT = """
         with torch.profiler.record_function("Sine"):
             x.sin()
 
+    class Pure(torch.autograd.Function):
+        generate_vmap_rule = True
+        forward = staticmethod(lambda x: x.sin())
+        setup_context = staticmethod(lambda ctx, inputs, output: None)
+        backward = staticmethod(lambda ctx, gradient: gradient.cos())
+
+    @case
+    def grad():
+        torch.func.grad(lambda x: Pure.apply(x).sum())(x.data)
+
+    @case
+    def grad_of_vmap():
+        torch.func.grad(lambda x: torch.vmap(Pure.apply)(x).sum())(x.data)
+
+    @case
+    def vmap_of_grad():
+        torch.vmap(torch.func.grad(Pure.apply))(x.data)
+
     @case
     def in_layer():
         class Wave(nn.Module):
@@ -103,6 +121,14 @@ def test_both_passes_have_mxnets_names_and_count_once(cases, case, name, forward
     plain = {each for each in cases.names(case, "operator") if "evaluate_function" not in each}
     assert not any("Sine" in each or "tangent" in each for each in plain)
     assert "SumBackward0" in plain and not {f"aten::{forward}", f"aten::{backward}"} & plain
+
+
+@pytest.mark.parametrize("case", ["grad", "grad_of_vmap", "vmap_of_grad"])
+def test_torch_funcs_stand_ins_have_the_functions_name(cases, case):
+    counts = cases.counts(case, CUSTOM)
+    assert counts["Pure::pure_python"] == counts["_backward_Pure::pure_python"] == 1
+    assert counts["Pure::aten::sin"] and counts["_backward_Pure::aten::cos"]
+    assert not {"aten::sin", "aten::cos"} & {*cases.names(case, "operator")}
 
 
 def test_without_autograd(cases):

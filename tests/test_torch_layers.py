@@ -2,6 +2,8 @@
 
 # ruff: noqa: F811 - a test names the fixtures that are imported
 
+import sys
+
 import pytest
 
 from support import chrome, viewers
@@ -121,6 +123,53 @@ SCRIPT = """
         first, second = nn.Sequential(nn.ReLU()), nn.Sequential(nn.Tanh())
         for model in (first, second, copy.deepcopy(first)):
             model(x)
+
+    @case
+    def two_sizes():
+        def mlp(first, width):
+            return nn.Sequential(first, nn.Linear(width, 2))
+
+        teacher, student = mlp(nn.Linear(2, 8), 8), mlp(nn.Linear(2, 4), 4)
+        lazy = [nn.Sequential(nn.LazyLinear(width)) for width in (3, 5)]
+        for model in (teacher, student, copy.deepcopy(student), *lazy, *lazy):
+            model(x)
+
+    @case
+    def lone_layers():
+        encoder, decoder = nn.Linear(2, 2), nn.Linear(2, 2)
+        decoder(encoder(decoder(encoder(x))))
+
+    class Trained(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.encoder = nn.Linear(2, 2)
+            self.probe()
+            self.decoder = nn.Sequential(nn.Linear(2, 2))
+
+        def probe(self):
+            self.encoder(x)
+
+        def training_step(me, x):
+            scratch = torch.ones(1)
+            reference = weakref.ref(scratch)
+            y = me.decoder.forward(me.encoder(x))
+            del scratch
+            assert reference() is None
+            mine = locals()
+            loss = nn.MSELoss()(y, x)
+            assert mine["y"] is y
+            return loss
+
+    @case
+    def methods():
+        model = Trained()
+        model.training_step(x).backward()
+        model.encoder = nn.Linear(2, 2)
+        model.training_step(x)
+
+    @case
+    def bare_forward():
+        Block().forward(x)
 
     @case
     def no_trace():
@@ -303,6 +352,25 @@ def test_two_models_keep_their_paths_apart_unless_they_are_copies(cases):
     assert cases.names("two_models", "layer") == first + second + first
 
 
+def test_models_of_other_sizes_or_of_unknown_size_are_not_copies(cases):
+    teacher = ["Sequential", "0", "1"]
+    student = ["Sequential#2", "Sequential#2.0", "Sequential#2.1"]
+    lazy = ["Sequential#3", "Sequential#3.0", "Sequential#4", "Sequential#4.0"]
+    assert cases.names("two_sizes", "layer") == teacher + student * 2 + lazy * 2
+
+
+def test_lone_layers_of_one_class_are_numbered(cases):
+    assert cases.names("lone_layers", "layer") == ["Linear", "Linear#2"] * 2
+
+
+def test_parts_have_their_paths_in_any_method_of_their_model(cases):
+    step = ["encoder", "decoder.0", "MSELoss"]
+    assert cases.names("methods", "layer") == ["Linear", *step, *step]
+    nodes = [layer for node, layer in charges(cases, "methods") if node == "AddmmBackward0"]
+    assert nodes == ["decoder.0", "encoder"]
+    assert cases.names("bare_forward", "layer") == ["fc", "act"]
+
+
 def test_modules_are_left_as_they_were_and_keep_their_fused_paths(cases):
     assert cases.names("no_trace", "layer") == BLOCK
     assert "aten::_transformer_encoder_layer_fwd" in cases.names("fused", "operator")
@@ -361,9 +429,37 @@ def test_a_block_skips_warm_up_and_leaves_torch_as_it_was(python, tmp_path):
         seen = train(1, profile_layers=True, profile_imperative=False, profile_symbolic=False)
         assert seen["layer,backward", "0"] == 4 and ("operator", "aten::addmm") not in seen
 
+        seen = train(5, skip_steps=2)
+        assert seen["operator", "aten::addmm"] == 3 and ("Optimizer,frame", "step") not in seen
+
+        with opscope.profile("later.json", profile_layers=True):
+            torch.ones(1).sinh()
+            for _ in range(2):
+                model(torch.ones(1, 2)).sum().backward()
+                optimizer.step()
+
         with opscope.profile("forward.json", profile_layers=True):
             loss = model(torch.ones(1, 2)).sum()
         with opscope.profile("backward.json", profile_layers=True):
             loss.backward()
     """)
     assert viewers.perfetto_totals(tmp_path / "backward.json")["layer,backward", "0"].count == 4
+    later = chrome.spans(chrome.load_events(tmp_path / "later.json"))
+    frames = [span for span in later if span.category == "Optimizer,frame"]
+    (idle,) = [span for span in later if span.name == "aten::sinh"]
+    assert [frame.args["frame"] for frame in frames] == [0, 1] and idle.end_ns < frames[0].start_ns
+
+
+def test_an_optimizer_drives_the_schedule_of_a_run_without_layers(cli, python_script, tmp_path):
+    script = python_script("""
+        import torch
+        x = torch.ones(2, requires_grad=True)
+        optimizer = torch.optim.SGD([x])
+        for _ in range(10):
+            x.sinh().sum().backward()
+            optimizer.step()
+    """)
+    cli("run", "-o", "a.json", "--set", "skip_steps=2", "--", sys.executable, script)
+    totals = chrome.totals(chrome.load_events(tmp_path / "a.json"))
+    assert totals["operator", "aten::sinh"].count == 8
+    assert {category for category, _ in totals} == {"operator"}

@@ -221,6 +221,17 @@ try {
 } catch (...) { // NOLINT(bugprone-empty-catch): out of memory; it stays a plain operator
 }
 
+EXPORT bool opscope_torch_is_custom(const char *range)
+{
+    const opscope_torch::CustomOperator *custom = opscope_torch::custom_operators.find(range);
+    return custom && custom->name == range;
+}
+
+EXPORT bool opscope_torch_is_in_compiled_code()
+{
+    return opscope_torch::this_thread.origin().mode == OPSCOPE_SYMBOLIC;
+}
+
 // These two begin what torch has no range for. Give the result to opscope_torch_leave().
 EXPORT void *opscope_torch_enter_layer(opscope_name forward, opscope_name backward)
 try {

@@ -18,7 +18,8 @@ enum {
     /* A capture wants operators, memory or layers, or will without a call from the program: it is
      * paused, between the steps of its schedule, or that of `opscope run`. */
     OPSCOPE_WANTS_ADAPTERS_READY = 1 << 5,
-    OPSCOPE_WANTS_LAYERS_READY = 1 << 6 /* the same, for layers alone */
+    OPSCOPE_WANTS_LAYERS_READY = 1 << 6, /* the same, for layers alone */
+    OPSCOPE_WANTS_STEPS_READY = 1 << 7   /* the same, for layers or a schedule */
 };
 
 /* What the captures want at this moment. One load. */
@@ -71,11 +72,15 @@ OPSCOPE_API void opscope_adapter_report(opscope_name track, opscope_name name, i
                                         int64_t end_ns, opscope_name key, int64_t value);
 
 /* An optimizer has finished a step. With profile_layers, the time since the one before is a Frame:
- * "step", in domain "Optimizer". These also drive the schedule, until the program stops a Frame of
- * its own or calls opscope_step(). The first lasts from the start of recording or, if that is
- * later, from the latest opscope_adapter_steps_begin(), which does nothing after the first step. */
+ * "step", in domain "Optimizer". With or without it, these drive the schedule, until the program
+ * stops a Frame of its own or calls opscope_step(). Each recording numbers them from 0. */
 OPSCOPE_API void opscope_adapter_optimizer_step(void);
-OPSCOPE_API void opscope_adapter_steps_begin(void);
+
+/* These leave set-up and idle time out of a recording's first step. It lasts from the first call of
+ * a model since the recording began and the last optimizer was made, or else from the later of
+ * those two. */
+OPSCOPE_API void opscope_adapter_optimizer_made(void);
+OPSCOPE_API void opscope_adapter_model_called(void);
 
 /* The counter of cpu/0, for malloc() alone: from now on, other allocators get one of their own. */
 OPSCOPE_API opscope_name opscope_adapter_intern_malloc(void);

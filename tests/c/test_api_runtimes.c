@@ -1,5 +1,6 @@
 /* What a runtime says beyond plain operators: custom operators, layers and optimizer steps. */
 #include <stdio.h>
+#include <unistd.h>
 
 #include <opscope/adapter.h>
 
@@ -207,6 +208,52 @@ static void calls_to_step_take_over_from_the_optimizer(void **state)
     assert_int_equal(count_spans(finish_trace(), "operator", "work"), 3);
 }
 
+static void optimizer_steps_drive_a_schedule_without_layers(void **state)
+{
+    (void)state;
+    assert_ok(opscope_set("profile_layers", "false"));
+    assert_ok(opscope_set("skip_steps", "0"));
+    assert_ok(opscope_start());
+    assert_false(opscope_adapter_wants() & OPSCOPE_WANTS_STEPS_READY);
+    assert_ok(opscope_set("skip_steps", "2"));
+    assert_true(opscope_adapter_wants() & OPSCOPE_WANTS_STEPS_READY);
+    train(5, NULL);
+
+    const struct json *trace = finish_trace();
+    assert_false(opscope_adapter_wants() & OPSCOPE_WANTS_STEPS_READY);
+    assert_int_equal(count_spans(trace, "operator", "work"), 3);
+    assert_int_equal(count_spans(trace, "Optimizer,frame", "step"), 0);
+}
+
+static void each_recording_has_a_step_0_that_starts_with_the_model(void **state)
+{
+    (void)state;
+    static const char *const files[] = {"first.json", "second.json", "moved.json"};
+    assert_ok(opscope_set("skip_steps", "0"));
+    assert_ok(opscope_set("profile_layers", "true"));
+    for (size_t i = 0; i < 3; i++) {
+        assert_ok(opscope_set("filename", files[i]));
+        assert_ok(opscope_start());
+        run_operator("set_up");
+        usleep(1000); /* operators and steps are on two clocks, which agree only so well */
+        opscope_adapter_model_called();
+        usleep(1000);
+        run_operator("forward");
+        opscope_adapter_model_called();
+        train(2, NULL);
+        if (i != 1)
+            assert_ok(opscope_adapter_close());
+    }
+    for (size_t i = 0; i < 3; i++) {
+        const struct json *trace = load_trace(files[i]);
+        const struct json *step = nth_event(trace, "X", "Optimizer,frame", "step", 0);
+        int64_t start_ns = json_ns(step, "ts");
+        assert_int_equal(json_int(json_get(step, "args"), "frame"), 0);
+        assert_true(span_end_ns(nth_event(trace, "X", "operator", "set_up", 0)) < start_ns);
+        assert_true(start_ns < json_ns(nth_event(trace, "X", "operator", "forward", 0), "ts"));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -219,6 +266,8 @@ int main(void)
         RECORDING_TEST(optimizer_steps_are_frames_around_their_work_and_drive_the_schedule),
         RECORDING_TEST(the_programs_own_frames_drive_the_schedule_alone),
         RECORDING_TEST(calls_to_step_take_over_from_the_optimizer),
+        RECORDING_TEST(optimizer_steps_drive_a_schedule_without_layers),
+        RECORDING_TEST(each_recording_has_a_step_0_that_starts_with_the_model),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

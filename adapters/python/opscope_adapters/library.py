@@ -15,6 +15,7 @@ WANTS_OPERATORS = 1 << 1
 WANTS_LAYERS = 1 << 4
 WANTS_ADAPTERS_READY = 1 << 5
 WANTS_LAYERS_READY = 1 << 6
+WANTS_STEPS_READY = 1 << 7
 
 
 def find_loaded(soname: str = SONAME) -> ctypes.CDLL | None:

@@ -9,7 +9,16 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from . import library, shim_cache, torch_custom, torch_layers, torch_memory, torch_recipe, workers
+from . import (
+    library,
+    shim_cache,
+    torch_custom,
+    torch_layers,
+    torch_memory,
+    torch_recipe,
+    torch_steps,
+    workers,
+)
 
 # Holds the key of a shim that could not be built, so that children neither retry nor repeat it.
 _FAILED_VARIABLE = "_OPSCOPE_TORCH_FAILED"
@@ -18,6 +27,8 @@ _settled = False  # attached, or given up
 _shim: ctypes.CDLL | None = None  # once attached
 _layers: torch_layers.Layers | None = None
 _layers_failed = False
+_steps: torch_steps.Steps | None = None
+_steps_failed = False
 
 
 def attach() -> None:
@@ -26,6 +37,8 @@ def attach() -> None:
         _attach_shim()
     if _shim and not _layers_failed:
         _update_layers(_shim)
+    if "torch.optim.optimizer" in sys.modules and not _steps_failed:
+        _update_steps()
 
 
 def _attach_shim() -> None:
@@ -55,6 +68,20 @@ def _update_layers(shim: ctypes.CDLL) -> None:
     except Exception as error:
         _layers_failed = True
         library.say(f"PyTorch layers will not be recorded: {error!r}")
+
+
+def _update_steps() -> None:
+    """Steps need no shim, so a schedule works even where there is no compiler."""
+    global _steps, _steps_failed
+    try:
+        if library.load().opscope_adapter_wants() & library.WANTS_STEPS_READY:
+            _steps = _steps or torch_steps.Steps(sys.modules["torch"])
+            _steps.turn_on()
+        elif _steps:
+            _steps.turn_off()
+    except Exception as error:
+        _steps_failed = True
+        library.say(f"PyTorch optimizers will not mark steps: {error!r}")
 
 
 def _start(shim: ctypes.CDLL) -> None:

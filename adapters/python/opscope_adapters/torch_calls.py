@@ -38,6 +38,12 @@ def hide_from_dynamo(function: _Function, *, with_callees: bool = False) -> _Fun
     return function
 
 
+def graphs_compiled() -> int:
+    """A graph guards on the hooks that it met, so taking one out would have it compiled again."""
+    counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
+    return int(counters.get("stats", {}).get("unique_graphs", 0))
+
+
 def after_init(kind: Any, then: Callable[[Any], None]) -> None:
     """Call `then` with each new instance of `kind`."""
     initialise = kind.__init__

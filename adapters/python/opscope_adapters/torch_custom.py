@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import re
 from types import ModuleType
 from typing import Any, Callable, Dict
 
@@ -11,6 +12,10 @@ from . import library
 from .torch_calls import BACKWARD, FORWARD, after_init, bind, encode, hide_from_dynamo
 
 _Kernel = Callable[..., Any]
+
+# torch.func makes Functions that stand in for the program's. vmap's runs the forward code itself,
+# while grad's, "Generated", applies another Function.
+_STAND_IN = re.compile(r"(?:Vmapped)*(.*?)(Generated)?")
 
 
 def attach(torch: ModuleType, shim: ctypes.CDLL) -> None:
@@ -25,11 +30,20 @@ def _is_torchs(definition: object) -> bool:
 
 
 def _follow_functions(torch: ModuleType, shim: ctypes.CDLL) -> None:
+    is_custom = bind(shim, "opscope_torch_is_custom", ctypes.c_bool, ctypes.c_char_p)
+
     def declare(function: type) -> None:
-        if not _is_torchs(function):
-            name = encode(function.__name__)
-            shim.opscope_torch_declare_custom(name, name, FORWARD, False)
-            shim.opscope_torch_declare_custom(name + b"Backward", name, BACKWARD, False)
+        name = torchs_name = encode(function.__name__)
+        runs_forward = True
+        if _is_torchs(function):
+            is_stand_in = function.__module__ == "torch._functorch.autograd_function"
+            parts = _STAND_IN.fullmatch(function.__name__) if is_stand_in else None
+            if not parts or not is_custom(encode(parts[1])):
+                return
+            name, runs_forward = encode(parts[1]), not parts[2]
+        if runs_forward:
+            shim.opscope_torch_declare_custom(torchs_name, name, FORWARD, False)
+        shim.opscope_torch_declare_custom(torchs_name + b"Backward", name, BACKWARD, False)
 
     after_init(type(torch.autograd.Function), declare)
     functions = [torch.autograd.Function]

@@ -14,9 +14,8 @@ from types import ModuleType
 from typing import Any, Callable
 
 from . import library
-from .torch_calls import BACKWARD, FORWARD, bind, encode, hide_from_dynamo
+from .torch_calls import BACKWARD, FORWARD, bind, encode, graphs_compiled, hide_from_dynamo
 from .torch_paths import Layer, Names, Paths
-from .torch_steps import Steps
 
 
 class _Thread(threading.local):
@@ -26,25 +25,22 @@ class _Thread(threading.local):
 class Layers:
     def __init__(self, torch: ModuleType, shim: ctypes.CDLL) -> None:
         self._module_class = torch.nn.Module
-        self._steps = Steps(torch)
-        self._wrap = functools.lru_cache(1)(_make_wrap(torch, shim, self._steps))
+        self._wrap = functools.lru_cache(1)(_make_wrap(torch, shim))
         self._timed: Any = None  # while it is in place
         self._graphs_before = 0
 
     def turn_on(self) -> None:
         if self._timed is None:
-            self._graphs_before = _graphs_compiled()
+            self._graphs_before = graphs_compiled()
             self._timed = self._wrap(self._module_class.__call__)
             self._set_call(self._timed)
-            self._steps.turn_on()
 
     def turn_off(self) -> None:
         """The wrapper stays, idle, if it has been wrapped in turn or a graph may guard on it."""
         is_outermost = self._module_class.__call__ is self._timed
-        if is_outermost and _graphs_compiled() == self._graphs_before:
+        if is_outermost and graphs_compiled() == self._graphs_before:
             self._set_call(self._timed.__wrapped__)
             self._timed = None
-            self._steps.turn_off()
 
     def _set_call(self, call: object) -> None:
         # Dynamo goes straight to forward(), and guards on nothing else, if it knows the method.
@@ -55,15 +51,12 @@ class Layers:
         self._module_class.__call__ = call
 
 
-def _graphs_compiled() -> int:
-    counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
-    return int(counters.get("stats", {}).get("unique_graphs", 0))
-
-
-def _make_wrap(torch: ModuleType, shim: ctypes.CDLL, steps: Steps) -> Callable[[Any], Any]:
+def _make_wrap(torch: ModuleType, shim: ctypes.CDLL) -> Callable[[Any], Any]:
     recorder, name = library.load(), ctypes.c_uint32
     wants = bind(recorder, "opscope_adapter_wants", ctypes.c_uint)
     intern_layer = bind(recorder, "opscope_intern_layer", name, ctypes.c_char_p, ctypes.c_int)
+    model_called = bind(recorder, "opscope_adapter_model_called", None)
+    is_in_compiled_code = bind(shim, "opscope_torch_is_in_compiled_code", ctypes.c_bool)
     enter = bind(shim, "opscope_torch_enter_layer", ctypes.c_void_p, name, name)
     leave = bind(shim, "opscope_torch_leave", None, ctypes.c_void_p)
     is_traced, is_compiling = torch.compiler.is_dynamo_compiling, torch.compiler.is_compiling
@@ -72,11 +65,14 @@ def _make_wrap(torch: ModuleType, shim: ctypes.CDLL, steps: Steps) -> Callable[[
     def intern(path: str) -> Names:
         return intern_layer(encode(path), FORWARD), intern_layer(encode(path), BACKWARD)
 
-    paths = Paths(intern, (torch.nn.ModuleList, torch.nn.ModuleDict))
+    paths = Paths(torch, intern)
     known, thread = paths.layers, _Thread()
 
     def name_layer(module: Any, caller: Layer | None) -> Layer | None:
         try:
+            # Some backends run what they have compiled as a module, which is not the program's.
+            if isinstance(module, torch.fx.GraphModule) and is_in_compiled_code():
+                return None
             return paths.name(module, caller)
         except Exception:  # such as a module that another thread is changing; the call must go on
             return None
@@ -93,8 +89,8 @@ def _make_wrap(torch: ModuleType, shim: ctypes.CDLL, steps: Steps) -> Callable[[
             # A wrapper and what it wraps are one layer.
             if layer is None or (caller is not None and caller.names == layer.names):
                 return call(self, *args, **kwargs)
-            if steps.awaits_model:
-                steps.model_called()
+            if caller is None:
+                model_called()
             region = enter(*layer.names)
             try:
                 thread.layer = layer

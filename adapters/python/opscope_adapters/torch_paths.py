@@ -1,13 +1,17 @@
 """Names each nn.Module by its path in its model. Modules are known by id, and held weakly.
 
-A module does not know its parent, so a model is walked when its root is first called.
+A module does not know its parent, so a model is walked when its root is first called, or when
+one of the root's methods first calls a part of it.
 """
 
 from __future__ import annotations
 
 import functools
 import weakref
+from types import ModuleType
 from typing import Any, Callable, Iterator, Tuple
+
+from .torch_callers import calling_methods
 
 Names = Tuple[int, int]  # interned, forward and backward
 
@@ -36,7 +40,7 @@ class Layer:
 
 
 class _Design:
-    """The names of all living models with one structure, such as a model and its replicas."""
+    """The names of all living models with one structure and size, such as a model's replicas."""
 
     def __init__(self, name: str, prefix: str, paths: set[str]) -> None:
         self.name, self.prefix, self.paths = name, prefix, paths
@@ -81,21 +85,42 @@ def _walk(root: Any) -> Iterator[tuple[str, Any]]:
                 pending.append((path if key == wrapped else f"{path}.{key}".lstrip("."), child))
 
 
+def _parameters(module: Any) -> list[tuple[str, Any]]:
+    """DataParallel's replicas keep theirs under another name."""
+    groups = [vars(module).get(key) or {} for key in ("_parameters", "_former_parameters")]
+    return [(key, each) for group in groups for key, each in group.items() if each is not None]
+
+
 class Paths:
-    def __init__(self, intern: Callable[[str], Names], containers: tuple[type, ...]) -> None:
+    def __init__(self, torch: ModuleType, intern: Callable[[str], Names]) -> None:
         self.layers: dict[int, Layer] = {}
-        self._intern = intern
-        self._containers = containers  # hold modules, and are never called
+        self._torch, self._intern = torch, intern
+        self._containers = (torch.nn.ModuleList, torch.nn.ModuleDict)  # these are never called
         self._designs: weakref.WeakValueDictionary[int, _Design] = weakref.WeakValueDictionary()
 
     def name(self, module: Any, caller: Layer | None) -> Layer:
         """For a module that is not in `layers`, or whose root has died."""
         if caller is None:
-            return self._name_model(module)
+            return self._name_outermost(module)
+        return self._name_newcomer(module, caller) or self._name_stranger(module, caller)
+
+    def _name_outermost(self, module: Any) -> Layer:
+        """Its model may be running all the same, in a method such as training_step()."""
+        for model, method in calling_methods(self._torch.nn.Module):
+            if model is module:
+                continue
+            if method == "__init__":  # too soon to walk it
+                return self._name_stranger(module, None)
+            layer = self.layers[id(model)] if self._is_named(model) else self._name_model(model)
+            if self._is_named(module) or self._name_newcomer(module, layer):
+                return self.layers[id(module)]
+        return self._name_model(module)
+
+    def _name_newcomer(self, module: Any, caller: Layer) -> Layer | None:
+        """If it has joined the model since that was walked. It may have taken others' places."""
         key = self._find(caller.module(), module)
         if key is None:
-            return self._name_stranger(module, caller)
-        # It has joined the model since that was walked, and may have taken others' places.
+            return None
         path = caller.prefix + key
         for below, each in _walk(module):
             if each is module or self._may_rename(each, caller.root):
@@ -122,12 +147,14 @@ class Paths:
     def _design_of(self, class_name: str, modules: list[tuple[str, Any]]) -> _Design:
         """A second model whose paths would be taken for the first's puts its name before them."""
         classes = {path: type(module).__name__ for path, module in modules if path}
-        key = hash((class_name, *classes.items()))
+        # Nothing shows that a lone layer, or a model of unknown size, is a copy of another.
+        shapes = self._shapes(modules) if classes else None
+        key = hash((class_name, *classes.items(), id(modules[0][1]) if shapes is None else shapes))
         design = self._designs.get(key)
         if design is None:
             roots = [self.layers[id(each)] for _, each in modules if self._owner(each) is each]
             adopted = [layer.design for layer in roots]
-            others = [other for other in self._designs.values() if classes and other not in adopted]
+            others = [other for other in self._designs.values() if other not in adopted]
             taken = {other.name for other in others}
             numbered = [f"{class_name}#{number}" for number in range(2, _MAX_NAMESAKES + 1)]
             name = next((n for n in [class_name, *numbered] if n not in taken), numbered[-1])
@@ -135,12 +162,22 @@ class Paths:
             design = self._designs[key] = _Design(name, f"{name}." if clashes else "", {*classes})
         return design
 
-    def _name_stranger(self, module: Any, caller: Layer) -> Layer:
+    def _shapes(self, modules: list[tuple[str, Any]]) -> frozenset[object] | None:
+        """Of all the parameters, or None if one has no shape, as a lazy one has none yet."""
+        shapes = set()
+        with self._torch._C.DisableTorchFunction():  # or a subclass or a mode would see this
+            for path, module in modules:
+                for key, parameter in _parameters(module):
+                    if self._torch.nn.parameter.is_lazy(parameter) or parameter.is_nested:
+                        return None
+                    shapes.add((path, key, tuple(parameter.shape)))
+        return frozenset(shapes)
+
+    def _name_stranger(self, module: Any, caller: Layer | None) -> Layer:
         """It is not remembered, as another layer may call it next."""
         # Within another stranger it starts afresh, or a recursive model's names would never end.
-        layer = self._new(
-            module, (caller.prefix if caller.is_registered else "") + _class_name(module)
-        )
+        prefix = caller.prefix if caller and caller.is_registered else ""
+        layer = self._new(module, prefix + _class_name(module))
         layer.root, layer.is_registered = layer.module, False
         return layer
 
@@ -165,6 +202,9 @@ class Paths:
     def _owner(self, module: Any) -> Any:
         layer = self.layers.get(id(module))
         return layer.root() if layer else None
+
+    def _is_named(self, module: Any) -> bool:
+        return self._owner(module) is not None
 
     def _may_rename(self, module: Any, root: weakref.ref[Any]) -> bool:
         owner = self._owner(module)

@@ -10,7 +10,7 @@ from types import FrameType, ModuleType
 from typing import Any, Callable
 
 from . import library
-from .torch_calls import after_init, bind, hide_from_dynamo
+from .torch_calls import after_init, bind, graphs_compiled, hide_from_dynamo
 
 # An optimizer that makes this many steps while the main one makes none has replaced it.
 _PATIENCE = 16
@@ -20,37 +20,31 @@ class Steps:
     def __init__(self, torch: ModuleType) -> None:
         recorder = library.load()
         self._wants = bind(recorder, "opscope_adapter_wants", ctypes.c_uint)
-        self._begin = bind(recorder, "opscope_adapter_steps_begin", None)
+        made = bind(recorder, "opscope_adapter_optimizer_made", None)
         self._mark = bind(recorder, "opscope_adapter_optimizer_step", None)
         self._optimizers = sys.modules["torch.optim.optimizer"]
         self._file = torch.optim.Optimizer.profile_hook_step.__code__.co_filename
         self._hook = _make_hook(torch, self._count)
-        self._handle: Any = None
+        self._handle: Any = None  # while the hook is in place
+        self._graphs_before = 0
         self._main: Callable[[], object] = lambda: None
         self._others: Counter[int] = Counter()  # their steps since the main one's last, by id
-
-        # The first step starts at the first call of a module after the last optimizer was made.
-        self.awaits_model = True
-        hide_from_dynamo(Steps.model_called)
-        after_init(torch.optim.Optimizer, self._optimizer_made)
+        after_init(torch.optim.Optimizer, lambda optimizer: made())
 
     def turn_on(self) -> None:
-        self._handle = self._optimizers.register_optimizer_step_post_hook(self._hook)
+        if self._handle is None:
+            self._graphs_before = graphs_compiled()
+            self._handle = self._optimizers.register_optimizer_step_post_hook(self._hook)
 
     def turn_off(self) -> None:
-        self._handle.remove()
+        """The hook stays, idle, if a graph may guard on it."""
         self._main = lambda: None
-
-    def model_called(self) -> None:
-        self.awaits_model = False
-        self._begin()
-
-    def _optimizer_made(self, optimizer: object) -> None:
-        self.awaits_model = True
-        self._begin()
+        if self._handle is not None and graphs_compiled() == self._graphs_before:
+            self._handle.remove()
+            self._handle = None
 
     def _count(self, optimizer: object) -> None:
-        if not self._wants() & library.WANTS_LAYERS_READY or self._is_inside_another_step():
+        if not self._wants() & library.WANTS_STEPS_READY or self._is_inside_another_step():
             return
         main = self._main()
         if main is not None and main is not optimizer:

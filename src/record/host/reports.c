@@ -80,26 +80,42 @@ void opscope_adapter_report(opscope_name track, opscope_name name, int64_t start
         record_report(owners, track, name, (struct report_operand){start_ns, end_ns, value, key});
 }
 
-static _Atomic int64_t step_start_ns;
-static _Atomic int64_t steps_done;
-
-void opscope_adapter_steps_begin(void)
+void opscope_adapter_optimizer_made(void)
 {
-    if (!steps_done)
-        step_start_ns = monotonic_ns();
+    for (int owner = 0; owner < OWNERS; owner++) {
+        struct optimizer_steps *steps = switches_optimizer_steps(owner);
+        if (!steps->done) {
+            steps->start_ns = monotonic_ns();
+            steps->has_met_model = false;
+        }
+    }
+}
+
+void opscope_adapter_model_called(void)
+{
+    for (int owner = 0; owner < OWNERS; owner++) {
+        struct optimizer_steps *steps = switches_optimizer_steps(owner);
+        if (!steps->done && !steps->has_met_model) {
+            steps->start_ns = monotonic_ns();
+            steps->has_met_model = true;
+        }
+    }
 }
 
 void opscope_adapter_optimizer_step(void)
 {
     session_settle_for(builtin_names.optimizer_step);
-    int64_t end_ns = monotonic_ns(), number = steps_done++;
-    /* Not at the same instant, which viewers would take for an overlap. */
-    int64_t start_ns = atomic_exchange(&step_start_ns, end_ns + 2);
+    int64_t end_ns = monotonic_ns();
     unsigned owners = route_of(builtin_names.optimizer_step);
-    for (int owner = 0; owner < OWNERS; owner++)
+    for (int owner = 0; owner < OWNERS; owner++) {
+        struct optimizer_steps *steps = switches_optimizer_steps(owner);
+        int64_t number = steps->done++;
+        /* Not at the same instant, which viewers would take for an overlap. */
+        int64_t start_ns = atomic_exchange(&steps->start_ns, end_ns + 2);
         if (owners >> owner & 1)
             record_report(1U << owner, builtin_names.steps_track, builtin_names.optimizer_step,
                           (struct report_operand){MAX(start_ns, switches_layers_since_ns(owner)),
                                                   end_ns, number, builtin_names.frame_number});
+    }
     switches_optimizer_stepped();
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "opscope/adapter.h"
 #include "record/host/last_error.h"
 #include "record/host/lock.h"
@@ -28,6 +29,8 @@ struct capture_switches {
     struct schedule schedule;
     uint64_t step;
     _Atomic int64_t layers_since_ns; /* 0 while they are off */
+    struct optimizer_steps optimizer_steps;
+    char filename[PATH_MAX];
 };
 
 uint32_t opscope_private_mask;
@@ -72,7 +75,10 @@ static void publish(void)
         wanted |= classes[owner] && capture->wants_shapes ? OPSCOPE_WANTS_SHAPES : 0;
         wanted |= capture->expected_classes & ADAPTER_CLASSES ? OPSCOPE_WANTS_ADAPTERS_READY : 0;
         wanted |= capture->expected_classes & CLASS_LAYER ? OPSCOPE_WANTS_LAYERS_READY : 0;
-        is_scheduled |= capture->schedule.skip_steps || capture->schedule.record_steps;
+        bool follows_steps = capture->schedule.skip_steps || capture->schedule.record_steps;
+        if (capture->expected_classes & (follows_steps ? SWITCHED_CLASSES : CLASS_LAYER))
+            wanted |= OPSCOPE_WANTS_STEPS_READY;
+        is_scheduled |= follows_steps;
     }
     bool detours_all = detour == DETOUR_ALL && !is_closed;
     for (unsigned class = 0; class < COUNT_OF(hot_page.routes); class ++) {
@@ -108,6 +114,13 @@ static unsigned classes_of(const struct settings *settings)
            (settings->profile_api ? CLASS_API : 0) | (settings->profile_memory ? CLASS_MEMORY : 0);
 }
 
+static void restart_optimizer_steps(struct optimizer_steps *steps)
+{
+    steps->done = 0;
+    steps->start_ns = 0;
+    steps->has_met_model = false;
+}
+
 void switches_set(enum owner owner, const struct settings *settings, opscope_state state)
 {
     struct capture_switches *capture = &captures[owner];
@@ -118,12 +131,17 @@ void switches_set(enum owner owner, const struct settings *settings, opscope_sta
     if (memcmp(&capture->schedule, &settings->schedule, sizeof capture->schedule) != 0)
         capture->step = 0;
     capture->schedule = settings->schedule;
+    if (strcmp(capture->filename, settings->filename) != 0) {
+        text_copy(capture->filename, sizeof capture->filename, text_of(settings->filename));
+        restart_optimizer_steps(&capture->optimizer_steps);
+    }
     publish();
 }
 
 void switches_restart_schedule(enum owner owner)
 {
     captures[owner].step = 0;
+    restart_optimizer_steps(&captures[owner].optimizer_steps);
     if (owner == OWNER_PROGRAM && !captures[OWNER_RUN].classes)
         step_source = 0;
 }
@@ -177,6 +195,11 @@ int64_t switches_layers_since_ns(enum owner owner)
 {
     int64_t since_ns = captures[owner].layers_since_ns;
     return since_ns ? since_ns : monotonic_ns();
+}
+
+struct optimizer_steps *switches_optimizer_steps(enum owner owner)
+{
+    return &captures[owner].optimizer_steps;
 }
 
 /* If the steps so far were an optimizer's, and the program now marks its own, it counts afresh. */

@@ -62,6 +62,15 @@ void switches_notify(void);
 /* When the capture last began to record layers, by the monotonic clock. */
 int64_t switches_layers_since_ns(enum owner owner);
 
+/* A capture's optimizer steps. All is 0 again when it starts, or moves to another file. */
+struct optimizer_steps {
+    _Atomic int64_t done;
+    _Atomic int64_t start_ns; /* of the one under way */
+    _Atomic bool has_met_model;
+};
+
+struct optimizer_steps *switches_optimizer_steps(enum owner owner);
+
 /* Each of these may end a step. An optimizer does so only for a program that marks none itself. */
 void switches_frame_ended(uint32_t name);
 void switches_optimizer_stepped(void);
