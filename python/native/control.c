@@ -139,6 +139,16 @@ static void stats_release(PyObject *capsule)
     opscope_stats_destroy(PyCapsule_GetPointer(capsule, stats_capsule));
 }
 
+PyObject *stats_to_object(opscope_stats *stats)
+{
+    if (!stats)
+        return raise_last_error();
+    PyObject *capsule = PyCapsule_New(stats, stats_capsule, stats_release);
+    if (!capsule)
+        opscope_stats_destroy(stats);
+    return capsule;
+}
+
 static PyObject *stats_take(PyObject *Py_UNUSED(module), PyObject *args)
 {
     int reset;
@@ -146,12 +156,7 @@ static PyObject *stats_take(PyObject *Py_UNUSED(module), PyObject *args)
     if (!PyArg_ParseTuple(args, "p", &reset))
         return NULL;
     WITHOUT_GIL(stats = opscope_stats_take(reset));
-    if (!stats)
-        return raise_last_error();
-    PyObject *capsule = PyCapsule_New(stats, stats_capsule, stats_release);
-    if (!capsule)
-        opscope_stats_destroy(stats);
-    return capsule;
+    return stats_to_object(stats);
 }
 
 static PyObject *stats_render(PyObject *Py_UNUSED(module), PyObject *args)

@@ -17,6 +17,11 @@ PyObject *raise_last_error(void);
 /* None for a status of 0, else raise_last_error(). */
 PyObject *none_or_error(int status);
 
+/* ---- control.c ---- */
+
+/* Takes them over. For NULL, raise_last_error(). */
+PyObject *stats_to_object(opscope_stats *stats);
+
 /* ---- text.c ---- */
 
 /* A C string that lives as long as both this and the object that it came from. */
@@ -55,6 +60,7 @@ void span_args_destroy(struct span_args *args);
 
 /* ---- Each adds its file's part to the module ---- */
 
+int columns_add(PyObject *module);
 int control_add(PyObject *module);
 int memory_scope_add(PyObject *module);
 int objects_add(PyObject *module);

@@ -5,22 +5,26 @@
             ...
     print(p.table())
 
-`opscope.profiler` is MXNet's interface to the same recorder.
+`opscope.profiler` is MXNet's interface to the same recorder. `opscope.read()` reads any trace.
 """
 
 from opscope import profiler
 from opscope._native import Error, set_process_name, set_thread_name, span, step
 from opscope._native import version as __version__
 from opscope._profile import profile
+from opscope._read import Columns, Trace, read
 from opscope._spans import api_span, operator_span
 
 __all__ = [
+    "Columns",
     "Error",
+    "Trace",
     "__version__",
     "api_span",
     "operator_span",
     "profile",
     "profiler",
+    "read",
     "set_process_name",
     "set_thread_name",
     "span",

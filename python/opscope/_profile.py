@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
-from typing import Any
 
 from opscope import _capture, _native
+from opscope._statistics import Statistics, stats_command
 
 # By process id, so that a child forked inside a block may open one of its own.
 _open_blocks: dict[int, object] = {}
 
 
-class profile:
+class profile(Statistics):
     """Record a `with` block into `filename`, under any other settings given as keywords.
 
     With no `filename` the setting of that name is used; "/dev/null" keeps statistics only.
@@ -79,53 +78,9 @@ class profile:
         _native.step()
 
     def _read_file(self, options: list[str]) -> str:
-        import subprocess  # here, so that importing opscope stays quick
-
         if self._outside is not None or not os.path.isfile(self._path):
             raise _native.Error(
                 "`by` and `skip_steps` read the block's file: call table() after the block, "
                 "and give it a filename that is not /dev/null"
             )
-        command = os.path.join(os.path.dirname(__file__), "bin", "opscope")
-        result = subprocess.run(
-            [command, "stats", *options, "--", self._path], capture_output=True, encoding="utf-8"
-        )
-        if result.returncode:
-            raise _native.Error(result.stderr.splitlines()[0].removeprefix("opscope: "))
-        return result.stdout
-
-    def table(
-        self,
-        sort_by: str | None = None,
-        ascending: bool = False,
-        format: str = "table",
-        *,
-        by: str = "name",
-        skip_steps: int = 0,
-    ) -> str:
-        """Return the block's statistics as text; inside the block, those so far.
-
-        `sort_by` is "total", "self", "avg", "min", "max", "count", "p50", "p99" or "name".
-        `format` is "table", "json", "csv", "mxnet" or "mxnet-json".
-        `by` is "name", "layer", "shape", "thread" or "step". All but the first, and `skip_steps`,
-        read the block's file, once the block is over.
-        """
-        statistics = self._statistics()
-        if by == "name" and not skip_steps:
-            return _native.stats_render(statistics, format, sort_by or "total", ascending)
-        options = [f"--by={by}", f"--skip-steps={skip_steps}", f"--format={format}"]
-        options += [f"--sort={sort_by}"] * bool(sort_by) + ["--ascending"] * ascending
-        return self._read_file(options)
-
-    def stats(
-        self,
-        sort_by: str | None = None,
-        ascending: bool = False,
-        *,
-        by: str = "name",
-        skip_steps: int = 0,
-    ) -> dict[str, Any]:
-        """Return what `opscope stats --format json` prints, as a dict."""
-        text = self.table(sort_by, ascending, "json", by=by, skip_steps=skip_steps)
-        statistics: dict[str, Any] = json.loads(text)
-        return statistics
+        return stats_command(options, [self._path])
