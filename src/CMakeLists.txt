@@ -26,8 +26,19 @@ if(HAVE_TLS_DESCRIPTORS)
                               COMPILE_OPTIONS "-mtls-dialect=gnu2;-mgeneral-regs-only")
 endif()
 
+# The report's style sheet and script are compiled into the command.
+function(embed_in_page symbol)
+  set(folder ${CMAKE_CURRENT_SOURCE_DIR}/render/html)
+  list(TRANSFORM ARGN PREPEND ${folder}/ OUTPUT_VARIABLE inputs)
+  add_custom_command(OUTPUT ${symbol}.c DEPENDS ${inputs} ${folder}/embed.cmake VERBATIM
+                     COMMAND ${CMAKE_COMMAND} -DSYMBOL=${symbol} "-DINPUTS=${inputs}"
+                             -DOUTPUT=${symbol}.c -P ${folder}/embed.cmake)
+endfunction()
+embed_in_page(page_style page.css)
+embed_in_page(page_script common.js table.js flame.js charts.js timeline.js start.js)
+
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
-add_executable(opscope_cli ${cli_sources})
+add_executable(opscope_cli ${cli_sources} page_style.c page_script.c)
 target_link_libraries(opscope_cli PRIVATE opscope_core)
 set_target_properties(opscope_cli PROPERTIES OUTPUT_NAME opscope)
 

@@ -1,10 +1,274 @@
-#include "cli/verb.h"
+#include <stdlib.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "analysis/layer_stats.h"
+#include "cli/draft.h"
+#include "cli/selection.h"
+#include "event/fork.h"
+#include "format/trace_read.h"
+#include "render/html/page.h"
+#include "render/units.h"
+
+struct request {
+    const char *output;
+    const char *const *paths;
+    size_t path_count;
+    struct selection selection;
+    struct buffer selection_words;
+};
+
+/* Everything that the page is made from. */
+struct study {
+    struct selected trace;
+    bool knows_steps; /* from a reading ahead */
+    struct steps no_steps;
+    struct stats *stats;
+    struct memory *memory;
+    const struct memory_report *memory_report;
+    struct span_names names;
+    struct flame flame;
+    struct overview overview;
+    struct layer_stats layers;
+    struct step_work work;
+    struct step_times step_times;
+};
+
+/* ---- Reading ---- */
+
+static bool has_pipe(const struct path_list *inputs)
+{
+    for (size_t i = 0; i < inputs->count; i++) {
+        struct stat status;
+        if (strcmp(inputs->paths[i], "-") == 0 ||
+            (stat(inputs->paths[i], &status) == 0 && !S_ISREG(status.st_mode)))
+            return true;
+    }
+    return false;
+}
+
+static bool read_into_all(struct study *study, struct error *error)
+{
+    struct sink *const sinks[] = {
+        stats_sink(study->stats),
+        memory_sink(study->memory),
+        &study->flame.sink,
+        &study->overview.sink,
+        &study->layers.sink,
+        study->knows_steps ? &study->work.sink : &study->trace.steps.sink};
+    struct fork forks[COUNT_OF(sinks)];
+    struct sink *all = sinks[0];
+    for (size_t i = 1; i < COUNT_OF(sinks); i++) {
+        fork_init(&forks[i], all, sinks[i]);
+        all = &forks[i].sink;
+    }
+    return selected_read(&study->trace, all, error);
+}
+
+static bool start_step_work(struct study *study, struct error *error)
+{
+    return (!study->trace.steps.out_of_memory &&
+            step_work_init(&study->work, &study->trace.steps)) ||
+           error_no_memory(error);
+}
+
+/* One reading is enough for all but each step's forward and backward time, which needs the steps
+ * beforehand. So only a trace with both steps and layers is read again. */
+static bool read_trace(struct study *study, struct error *error)
+{
+    if (study->knows_steps)
+        return start_step_work(study, error) && read_into_all(study, error);
+    return read_into_all(study, error) &&
+           (!study->trace.steps.count || !study->layers.tree.count ||
+            (start_step_work(study, error) &&
+             selected_preview(&study->trace, &study->work.sink, error)));
+}
+
+static bool analyse(struct study *study, struct error *error)
+{
+    study->names.stats = study->stats = stats_create();
+    study->memory = memory_create();
+    overview_init(&study->overview, &study->names);
+    layer_stats_init(&study->layers, &study->no_steps);
+    if (!study->stats || !study->memory || !flame_init(&study->flame, &study->names))
+        return error_no_memory(error);
+    if (!read_trace(study, error) || !(study->memory_report = memory_finish(study->memory, error)))
+        return false;
+    if (study->stats->out_of_memory || study->flame.out_of_memory ||
+        study->overview.out_of_memory || study->layers.out_of_memory || study->work.out_of_memory ||
+        study->trace.steps.out_of_memory)
+        return error_no_memory(error);
+    flame_finish(&study->flame);
+    layer_tree_finish(&study->layers.tree);
+    return step_times_find(&study->step_times, &study->trace.steps, study->work.figures) ||
+           error_no_memory(error);
+}
+
+static void study_destroy(struct study *study)
+{
+    if (!study)
+        return;
+    step_work_free(&study->work);
+    layer_stats_free(&study->layers);
+    overview_free(&study->overview);
+    flame_free(&study->flame);
+    span_names_free(&study->names);
+    memory_destroy(study->memory);
+    stats_destroy(study->stats);
+    selected_free(&study->trace);
+    free(study);
+}
+
+/* ---- Writing ---- */
+
+/* Without their folders: the page is for sending to others. */
+static void put_title(const struct request *request, struct buffer *title)
+{
+    enum { MOST_NAMED = 3 };
+    size_t named = request->path_count > MOST_NAMED ? 1 : request->path_count;
+    for (size_t i = 0; i < named; i++) {
+        const char *path = request->paths[i], *end = path + strlen(path);
+        while (end > path + 1 && end[-1] == '/')
+            end--;
+        const char *slash = memrchr(path, '/', (size_t)(end - path));
+        const char *start = slash && slash + 1 < end ? slash + 1 : path;
+        buffer_put_text(title, i ? ", " : "");
+        if (strcmp(path, "-") == 0)
+            buffer_put_text(title, "standard input");
+        else
+            buffer_append(title, start, (size_t)(end - start));
+    }
+    if (named < request->path_count)
+        buffer_printf(title, " and %zu more", request->path_count - named);
+}
+
+static bool write_page(struct request *request, const struct study *study, struct output *output,
+                       struct error *error)
+{
+    const struct selection *selection = &request->selection;
+    struct buffer title = {0}, page = {0};
+    put_title(request, &title);
+    render_page(
+        &(struct page_content){.style = &page_style,
+                               .script = &page_script,
+                               .title = buffer_text(&title),
+                               .selection = buffer_text(&request->selection_words),
+                               .is_sifted = selection_has_subject(selection, SUBJECT_NAME) ||
+                                            selection_has_subject(selection, SUBJECT_CATEGORY) ||
+                                            selection->min_duration_ns,
+                               .stats = study->stats,
+                               .layers = &study->layers.tree,
+                               .steps = &study->step_times,
+                               .memory = study->memory_report,
+                               .flame = &study->flame,
+                               .overview = &study->overview},
+        &page);
+    bool ok =
+        !(page.failed || title.failed || request->selection_words.failed) || error_no_memory(error);
+    if (ok && !output_append(output, page.data, page.size, 0))
+        ok = error_set(error, "%s", output->error.text);
+    buffer_free(&title);
+    buffer_free(&page);
+    return ok;
+}
+
+static bool make_report(struct request *request, const struct path_list *inputs,
+                        struct output *output, struct error *error)
+{
+    struct study *study = calloc(1, sizeof *study);
+    const char **paths = calloc(inputs->count + 1, sizeof *paths); /* a pipe's entry is replaced */
+    bool ok = (study && paths) || error_no_memory(error);
+    if (ok) {
+        memcpy(paths, inputs->paths, inputs->count * sizeof *paths);
+        /* A selection may hide the steps, and only a reading ahead keeps a copy of a pipe. */
+        study->knows_steps = !selection_is_all(&request->selection) || has_pipe(inputs);
+    }
+    ok = ok &&
+         selected_open(&study->trace, &request->selection, paths, inputs->count, study->knows_steps,
+                       error) &&
+         analyse(study, error) &&
+         (!study->trace.is_empty || error_set(error, "nothing was written")) &&
+         write_page(request, study, output, error);
+    study_destroy(study);
+    free(paths);
+    return ok;
+}
+
+static bool report(struct request *request, struct error *error)
+{
+    struct path_list inputs = {0};
+    struct draft draft;
+    bool ok = trace_paths_expand(request->paths, request->path_count, &inputs, error) &&
+              draft_open(&draft, request->output, &inputs, error);
+    if (ok) {
+        bool is_whole = make_report(request, &inputs, &draft.output, error);
+        struct number size = {.integer = (int64_t)draft.output.size};
+        ok = draft_close(&draft, is_whole, error);
+        if (ok)
+            say("wrote '%s', %s", request->output, format_bytes(size).text);
+    }
+    path_list_free(&inputs);
+    return ok;
+}
+
+/* ---- The command line ---- */
+
+static const struct option options[] = {
+    {"output", required_argument, NULL, 'o'}, SELECTION_OPTIONS, {0}};
+
+static void put_option(struct buffer *words, int option)
+{
+    const struct option *entry = options;
+    while (entry->val != option)
+        entry++;
+    buffer_printf(words, "%s--%s ", words->size ? " " : "", entry->name);
+    put_shell_word(words, optarg);
+}
+
+/* So that a slip such as `-o *.json` cannot put a page over a trace. */
+static bool is_page_name(const char *name)
+{
+    const char *dot = strrchr(name, '.');
+    return dot && (strcasecmp(dot, ".html") == 0 || strcasecmp(dot, ".htm") == 0);
+}
 
 static int run(int argc, char **argv)
 {
-    (void)argc, (void)argv;
-    return verb_usage_error(&report_verb, "report is not implemented");
+    struct request request = {0};
+    for (int option; (option = verb_next_option(&report_verb, argc, argv, "o:", options)) != -1;) {
+        if (take_selection_option(&report_verb, option, &request.selection))
+            put_option(&request.selection_words, option);
+        else
+            request.output = optarg;
+    }
+    request.paths = (const char *const *)argv + optind;
+    request.path_count = (size_t)(argc - optind);
+
+    struct error error;
+    int status = STATUS_OK;
+    if (!request.path_count || !request.output)
+        status = verb_usage_error(&report_verb, "report needs a trace to read, and -o OUT.html");
+    else if (!is_page_name(request.output))
+        status = verb_usage_error(&report_verb, "the page's name must end in .html, unlike '%s'",
+                                  request.output);
+    else if (!report(&request, &error))
+        status = report_error(&error, STATUS_BAD_INPUT);
+    selection_free(&request.selection);
+    buffer_free(&request.selection_words);
+    return status;
 }
 
 const struct verb report_verb = {
-    .name = "report", .summary = "not implemented", .help = "", .run = run};
+    .name = "report",
+    .summary = "write one HTML page that explains a trace",
+    .help = "Usage: opscope report FILE... -o OUT.html [OPTION...]\n"
+            "\n"
+            "Writes the findings in plain sentences, then a table, a flame graph, step times,\n"
+            "memory over time and an overview of the timeline. The page needs no network, and is\n"
+            "under 5 MB for any trace. A failure leaves an existing OUT as it was.\n"
+            "\n" SELECTION_HELP "\n"
+            "Examples:\n"
+            "  opscope report profile.ops -o profile.html\n"
+            "  opscope report traces/ --skip-steps 2 -o job.html\n",
+    .run = run,
+};
