@@ -84,7 +84,7 @@ def write_trace(path: Path, size: int) -> int:
 
 
 def measure(command: list[str]) -> tuple[float, float, bytes]:
-    """Seconds, peak MiB and output. A small shell starts it, or the peak would be this process's."""
+    """Seconds, peak MiB and output. GNU time starts it, or the peak would be this process's."""
     with tempfile.NamedTemporaryFile() as peak:
         started = time.perf_counter()
         timed = ["/usr/bin/time", "--format=%M", f"--output={peak.name}", *command]

@@ -1,4 +1,4 @@
-"""Measures what recording costs. Each figure is a ratio within this one run, or a size.
+"""Measures what recording and reading cost. Each figure is a ratio within this run, or a size.
 
 usage: run.py BUILD_FOLDER
 """
@@ -73,15 +73,20 @@ def native_rows(build: Path) -> Iterator[Row]:
         yield judged(label, f"{mib:.1f} MiB", mib, 32, "")
 
 
-def script_rows(name: str) -> Iterator[Row]:
-    for line in output_of(sys.executable, HERE / name).splitlines():
+def script_rows(name: str, *arguments: object) -> Iterator[Row]:
+    for line in output_of(sys.executable, HERE / name, *arguments).splitlines():
         yield Row(*line.split("\t"))
 
 
 def main() -> None:
     build = Path(sys.argv[1]).resolve()
     misses = 0
-    for rows in native_rows(build), script_rows("bench_torch.py"), script_rows("bench_python.py"):
+    for rows in (
+        native_rows(build),
+        script_rows("bench_torch.py"),
+        script_rows("bench_python.py"),
+        script_rows("bench_reader.py", build / "bin" / "opscope"),
+    ):
         for row in rows:
             verdict = "" if row.target == "-" else f"{row.target:<16}{row.verdict}"
             print(f"{row.label:<47}{row.figure:<32}{verdict}".rstrip(), flush=True)

@@ -32,6 +32,7 @@ def targets(tmp_path_factory):
     shared += [p for p in SOURCES.rglob("*.c") if p.parent.name not in ("cli", "host")]
     mains = sorted(TARGETS.glob("fuzz_*.c"))
     flags = ["-std=gnu11", "-O1", "-gline-tables-only", "-D_GNU_SOURCE", *SANITIZERS]
+    flags += ["-DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION"]
     flags += ["-Wall", "-Wextra", "-Wshadow", "-Werror", f"-I{SOURCES}", f"-I{paths.ROOT}/include"]
 
     def object_of(source):
@@ -54,7 +55,7 @@ def targets(tmp_path_factory):
 def fuzz(targets, run, tmp_path):
     """fuzz(target, seeds, runs, reaches): the run must enter the functions in `reaches`."""
 
-    def run_target(target, seeds, runs, reaches):
+    def run_target(target, seeds, runs, reaches, *extra):
         corpus = tmp_path / "corpus"
         corpus.mkdir()
         for number, seed in enumerate(seeds):
@@ -63,7 +64,7 @@ def fuzz(targets, run, tmp_path):
         length = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", f"-runs={runs}"]
         options = [*length, "-timeout=60", "-entropic=0", "-print_coverage=1", "-print_funcs=0"]
         result = run(
-            [targets / target, *options, f"-artifact_prefix={tmp_path}/", corpus],
+            [targets / target, *options, *extra, f"-artifact_prefix={tmp_path}/", corpus],
             env={"TMPDIR": tmp_path, "UBSAN_OPTIONS": "print_stacktrace=1"},
             timeout=seconds + processes.TIMEOUT_SECONDS,
         )
@@ -90,14 +91,48 @@ def test_ops_reader(fuzz, record):  # noqa: F811
     fuzz("fuzz_ops", seeds, 3000, ["stream_end_detached", "stream_abandon", "stats_decode"])
 
 
-def test_chrome_reader(fuzz, record):  # noqa: F811
-    ours = record("a.json", rounds=1).read_bytes()
-    foreign = b"""[{"ph":"B","name":"a\\u00e9","pid":1,"tid":"t","ts":1,"args":{"k":[1,{}]}},
-        {"ph":"X","name":"b","cat":"c","pid":1,"tid":"t","ts":1.5,"dur":2e1},
-        {"ph":"E","pid":1,"tid":"t","ts":3,"args":{"k":null}},{"ph":"B","name":"c","ts":"4"},
-        {"ph":"C","name":"n","pid":2,"ts":5,"args":{"x":1,"y":-2.5}},{"ph":"b","ts":6},"""
-    seeds = [ours, foreign, gzip.compress(foreign, mtime=0)]
-    fuzz("fuzz_chrome", seeds, 6000, ["stream_end_slow", "ops_decode_block", "gzip_read"])
+FOREIGN_SEEDS = [
+    rb"""[{"ph":"B","name":"a\u00e9","pid":1,"tid":"t\n","ts":1,"args":{"k\t":[1,{}],"n":NaN}},
+    {"ph":"X","name":"\ud83d\ude00","cat":"c","pid":1,"tid":"t\n","ts":1.5,"dur":2e1},
+    {"ph":"E","pid":1,"tid":"t\n","ts":3,"args":{"k":null}},{"ph":"B","name":"c","ts":"-4"},
+    {"ph":"C","name":"n","pid":2,"ts":5,"args":{"x":1,"y":-2.5}},{"ph":"b","ts":6},""",
+    rb"""{"ph":"b","id":1,"name":"a","ts":1}{"ph":"b","id":1,"ts":2,"args":{"device":"d"}}
+    {"ph":"e","id":1,"name":"a","ts":3}{"ph":"b","id2":{"local":"0x1"},"scope":"s","ts":2}
+    {"ph":"e","id2":{"local":"0x1"},"scope":"s","ts":4611686018427387}{"ph":"s","id":"0x2","ts":1}
+    {"ph":"f","id":2,"ts":2}{"ph":"X","ts":3,"dur":1,"bind_id":1,"flow_in":true}""",
+    rb"""[{"ph":"X","ts":1,"dur":1},{"ph":"X","args":{"a":"6""}},{"ph":"X","ts":2,"dur":1},
+    log {"ph":"X","ts":oops},{"ph":"i","ts":3,"s":"g"}]""",
+    rb"""{"meta":["\"",{"a":1}],"s":"\\","distributedInfo":{"rank":1,"world_size":2},
+    "traceEvents":[{"ph":"X","cat":"user_annotation","name":"ProfilerStep#1","ts":0,"dur":9},
+    {"ph":"X","cat":"cpu_op","ts":1,"dur":5,"args":{"Input Dims":[[1,2]],"Input type":["in\t"]}},
+    {"ph":"X","cat":"kernel","pid":1,"ts":2,"dur":1,"args":{"device":1}},{"ph":"i","ts":2,
+    "name":"[memory]","args":{"Addr":8,"Bytes":4,"Total Allocated":4,"Device Type":0}}],
+    "baseTimeNanoseconds":4611686018427380000,"host_name":"h"}""",
+    rb"""[{"ph":"M","name":"process_name","pid":0,"args":{"name":"cpu pinned/"}},
+    {"ph":"B","cat":"operator","name":"a","tid":18446744073709551615,"ts":1},
+    {"ph":"E","cat":"operator","name":"a","tid":18446744073709551615,"ts":2},
+    {"ph":"b","cat":"operator","id":1,"ts":1},{"ph":"n","ts":1,"pid":5},
+    {"ph":"(","cat":"d,frame","pid":9,"ts":0},{"ph":")","cat":"d,frame","pid":9,"ts":5}]""",
+]
+
+
+def json_dictionary():
+    """Punctuation, edge values, and every short string that the reader's source mentions."""
+    words = ["},{", '"ph":"', "\\u", "\\ud800", "null", "true", "e-9", "9223372036854775807"]
+    words += ["4611686018427387.903", "-4611686018427387.903", *(f'"{c}"' for c in "XBEbeCinstfM")]
+    for source in sorted((SOURCES / "format" / "chrome").glob("*.c")):
+        words += re.findall(r'"[\w :/\[\]]{2,20}"', source.read_text())
+    escaped = ("".join(f"\\x{byte:02x}" for byte in word.encode()) for word in dict.fromkeys(words))
+    return "".join(f'"{word}"\n' for word in escaped)
+
+
+def test_chrome_reader(fuzz, record, tmp_path):  # noqa: F811
+    (tmp_path / "words").write_text(json_dictionary())
+    seeds = [record("a.json", rounds=1).read_bytes(), *FOREIGN_SEEDS]
+    seeds += [gzip.compress(FOREIGN_SEEDS[0], mtime=0), FOREIGN_SEEDS[0].decode().encode("utf-16")]
+    reaches = ["stream_end_slow", "ops_decode_block", "gzip_read", "read_utf16", "mxnet_move"]
+    reaches += ["chrome_lanes_choose", "pytorch_put_shapes", "skip_malformed_event"]
+    fuzz("fuzz_chrome", seeds, 6000, reaches, "-dict=words")
 
 
 def patch(offset, data):

@@ -36,7 +36,6 @@ enum name_role name_role(const struct name *name)
         /* torch.profiler's */
         {"cpu_op", "", ROLE_OPERATOR},
         {"Operator", "", ROLE_OPERATOR},
-        {"python_function", "nn.Module: ", ROLE_LAYER},
         /* TensorFlow's, and ONNX Runtime's */
         {"Op", "", ROLE_OPERATOR},
         {"Node", "", ROLE_OPERATOR},

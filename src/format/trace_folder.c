@@ -45,8 +45,10 @@ static bool looks_like_trace(const char *path)
     while (at < head.size && (uint8_t)head.data[at] <= ' ')
         at++;
     bool is_json = at < head.size && (head.data[at] == '{' || head.data[at] == '[');
+    /* In a large job, PyTorch's list of ranks pushes its events out of the head. */
     bool is_trace = ops_has_magic(head) ||
-                    (is_json && (holds(head, "\"traceEvents\"") || holds(head, "\"ph\"")));
+                    (is_json && (holds(head, "\"traceEvents\"") || holds(head, "\"ph\"") ||
+                                 holds(head, "\"distributedInfo\"")));
     input_close(input);
     return is_trace;
 }

@@ -60,12 +60,14 @@ static bool add_copy(struct reading *reading, struct input *input)
 /* Things that are easily taken for a trace. NULL if it is none of them. */
 static const char *mistake_in(struct text head)
 {
+    enum { TAR_NAME_END = 99, TAR_MAGIC_AT = 257 };
     static const char *const known[][2] = {
         {"PK\x03\x04", "it is a zip archive: unpack it first"},
         {"\x28\xb5\x2f\xfd", "it is compressed with zstd: try `zstd -dc FILE | opscope VERB -`"},
         {"\xfd"
          "7zXZ",
          "it is compressed with xz: try `xz -dc FILE | opscope VERB -`"},
+        {"\x1f\x8b", "it is gzipped twice: try `gzip -dc FILE | opscope VERB -`"},
         {"BZh", "it is compressed with bzip2: try `bzip2 -dc FILE | opscope VERB -`"},
         {"version https://git-lfs", "it is a Git LFS pointer: run `git lfs pull`"},
         {"<", "it is HTML or XML, not a trace"}};
@@ -73,6 +75,9 @@ static const char *mistake_in(struct text head)
         if (head.size >= strlen(known[i][0]) &&
             memcmp(head.data, known[i][0], strlen(known[i][0])) == 0)
             return known[i][1];
+    if (head.size >= TAR_MAGIC_AT + sizeof "ustar" &&
+        memcmp(head.data + TAR_MAGIC_AT, "ustar", strlen("ustar")) == 0 && !head.data[TAR_NAME_END])
+        return "it is a tar archive: unpack it, and name the folder";
     /* A packet's tag is a newline. JSON has no such control character so soon after one. */
     for (size_t at = 1; at < MIN(head.size, 32) && head.data[0] == '\n'; at++)
         if (head.data[at] > 0 && head.data[at] < '\t')

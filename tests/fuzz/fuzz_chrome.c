@@ -1,4 +1,5 @@
-/* Reads the input as Chrome JSON. Whatever is read must give the same statistics as an .ops. */
+/* Reads the input as Chrome JSON. Whatever is read must give the same statistics as an .ops.
+ * Statistics ignore arguments and the writer does not, so that compares both ways of reading. */
 #include <unistd.h>
 
 #include "harness.h"

@@ -19,32 +19,51 @@ static size_t add_lane(struct chrome_lanes *lanes, struct stream *stream, const 
     return lanes->count++;
 }
 
+/* The link that leads to a group's busy lane, or else the 0 that ends its chain. */
+static uint16_t *link_to(struct chrome_lanes *lanes, uint64_t group)
+{
+    uint16_t *link = &lanes->by_group[group % COUNT_OF(lanes->by_group)];
+    while (*link && lanes->lanes[*link - 1].group != group)
+        link = &lanes->lanes[*link - 1].next;
+    return link;
+}
+
 size_t chrome_lanes_choose(struct chrome_lanes *lanes, struct stream *stream, const char *name,
                            uint64_t group)
 {
-    uint16_t *guess = &lanes->by_group[group % COUNT_OF(lanes->by_group)];
-    if (*guess < lanes->count && lanes->lanes[*guess].group == group &&
-        lanes->lanes[*guess].track->open_count)
-        return *guess;
+    uint16_t *link = link_to(lanes, group);
+    if (*link)
+        return *link - 1U;
     size_t lane =
         lanes->idle_count ? lanes->idle[--lanes->idle_count] : add_lane(lanes, stream, name);
     if (lane < CHROME_MAX_LANES) {
         lanes->lanes[lane].group = group;
-        *guess = (uint16_t)lane;
+        lanes->lanes[lane].next = 0;
+        *link = (uint16_t)(lane + 1);
     }
     return lane;
 }
 
 void chrome_lanes_release(struct chrome_lanes *lanes, size_t lane)
 {
-    if (lanes->idle_count < lanes->count)
-        lanes->idle[lanes->idle_count++] = (uint16_t)lane;
+    uint16_t *link = link_to(lanes, lanes->lanes[lane].group);
+    if (*link != lane + 1)
+        return;
+    *link = lanes->lanes[lane].next;
+    lanes->idle[lanes->idle_count++] = (uint16_t)lane;
 }
 
-void chrome_lanes_finish(struct chrome_lanes *lanes, struct stream *stream)
+size_t chrome_lanes_finish(struct chrome_lanes *lanes, struct stream *stream)
 {
-    for (size_t i = 0; i < lanes->count; i++)
-        if (!lanes->lanes[i].track->open_count)
-            stream_end_track(stream, lanes->lanes[i].track);
+    size_t room = 0;
+    for (size_t i = 0; i < lanes->count; i++) {
+        chrome_lanes_release(lanes, i);
+        struct track *track = lanes->lanes[i].track;
+        if (!track->open_count) {
+            room += track->open_capacity;
+            stream_end_track(stream, track);
+        }
+    }
     lanes->count = lanes->idle_count = 0;
+    return room;
 }

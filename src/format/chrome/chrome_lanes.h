@@ -12,11 +12,12 @@ struct chrome_lanes {
     struct chrome_lane {
         struct track *track;
         uint64_t group;
+        uint16_t next;
     } lanes[CHROME_MAX_LANES];
     size_t idle_count;
     uint16_t idle[CHROME_MAX_LANES];
-    uint16_t by_group[4 * CHROME_MAX_LANES]; /* a guess, which is checked */
-    uint32_t made;                           /* in the whole file */
+    uint16_t by_group[CHROME_MAX_LANES]; /* chains of busy lanes, each as its number plus 1 */
+    uint32_t made;                       /* in the whole file */
 };
 
 /* The number of the lane for a span that is about to begin. CHROME_MAX_LANES if there is none. */
@@ -26,5 +27,6 @@ size_t chrome_lanes_choose(struct chrome_lanes *lanes, struct stream *stream, co
 /* Call when a lane's last open span has ended. */
 void chrome_lanes_release(struct chrome_lanes *lanes, size_t lane);
 
-/* Ends the idle tracks, and starts again with none. */
-void chrome_lanes_finish(struct chrome_lanes *lanes, struct stream *stream);
+/* Ends the idle tracks, and starts again with none. Returns the room for open spans that they had.
+ */
+size_t chrome_lanes_finish(struct chrome_lanes *lanes, struct stream *stream);

@@ -14,7 +14,7 @@ void chrome_meaning_free(struct chrome_meaning *meaning)
     buffer_free(&meaning->spelling);
 }
 
-/* An id that is a string is the only name that some writers give. */
+/* An id that will be replaced is kept as a name, which is the only one that some writers give. */
 static NOINLINE uint32_t find_thread(struct chrome_meaning *meaning)
 {
     struct chrome_trace *trace = meaning->trace;
@@ -124,12 +124,14 @@ static void describe_span(struct chrome_meaning *meaning, struct chrome_item *sp
 
     char device[32];
     if (trace->wants_args) {
-        if (side == PYTORCH_GPU)
-            take_gpu(meaning, &key, device);
-        else if (side == PYTORCH_HOST)
+        /* A device is part of a name, and an end must have the same name as its begin. */
+        bool is_whole = span->kind <= CHROME_UNFINISHED;
+        if (side == PYTORCH_HOST)
             pytorch_put_shapes(meaning);
-        else if (text_is(key.category, CATEGORY_OPERATOR) ||
-                 text_is(key.category, CATEGORY_CUSTOM_OPERATOR))
+        else if (is_whole && side == PYTORCH_GPU)
+            take_gpu(meaning, &key, device);
+        else if (is_whole && (text_is(key.category, CATEGORY_OPERATOR) ||
+                              text_is(key.category, CATEGORY_CUSTOM_OPERATOR)))
             take_device_and_mode(meaning, &key);
         span->value = chrome_meaning_store_args(meaning);
     }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/progress.h"
 #include "format/chrome/chrome_mxnet.h"
 
 /* How far an end looks for a begin of its own name, so that a bad file is not quadratic. */
@@ -103,13 +104,15 @@ static void end(struct pairing *pairing, const struct chrome_item *item)
         pairing->trace->skipped[SKIPPED_FOR_TIME]++;
 }
 
-void chrome_pair(struct chrome_trace *trace)
+void chrome_pair(struct chrome_trace *trace, const char *path)
 {
     struct pairing pairing = {.trace = trace, .mxnet.trace = trace};
     if (trace->is_mxnet)
         mxnet_threads_init(&pairing.mxnet);
     struct chrome_item item;
-    for (uint64_t group = 0; chrome_take_unpaired(trace, &item); group = item.group) {
+    for (uint64_t group = 0, done = 0; chrome_take_unpaired(trace, &item); group = item.group) {
+        if (++done % CHROME_ITEMS_A_REPORT == 0)
+            progress_show("pairing events of", path, done, trace->unpaired_count);
         if (item.group != group)
             leave_unfinished(&pairing);
         if (trace->is_mxnet && mxnet_is_second_copy(trace, &item))

@@ -18,9 +18,10 @@ static void warn_of_skipped(const struct chrome_trace *trace, const char *path)
         [SKIPPED_FOR_TIME] = "without a valid \"ts\" or \"dur\"",
         [SKIPPED_END] = "of kind \"E\" with no \"B\" to end",
         [SKIPPED_ASYNC_END] = "of kind \"e\" with no \"b\" to end",
+        [SKIPPED_FLOW_END] = "of kind \"f\" with no span after them",
         [SKIPPED_WITHOUT_ID] = "without the \"id\" that their kind needs",
         [SKIPPED_COUNTER] = "of kind \"C\" without a number",
-        [SKIPPED_PAST_LIMIT] = "on threads past the limit"};
+        [SKIPPED_PAST_LIMIT] = "past the limit on threads or on unfinished spans"};
     struct buffer list = {0};
     for (size_t phase = 1; phase < COUNT_OF(trace->skipped_by_phase); phase++) {
         char what[] = "of unsupported kind \"?\"";
@@ -46,7 +47,7 @@ bool chrome_read(struct input *input, struct sink *sink, struct error *error)
     trace.wants_args = !sink->ignores_args;
     ok = ok && chrome_document_read(input, &trace, error);
     if (ok)
-        chrome_pair(&trace);
+        chrome_pair(&trace, input_path(input));
     ok = ok && chrome_trace_check(&trace, error);
     if (ok) {
         sorter_destroy(trace.unpaired);

@@ -6,11 +6,12 @@
 #include "base/progress.h"
 #include "format/chrome/chrome_lanes.h"
 #include "format/chrome/chrome_trace.h"
+#include "format/chrome/parsed_event.h"
 
 enum {
     MAX_OPEN_ARGS_BYTES = 64 * MIB, /* of all the spans that are open at once */
+    MAX_OPEN_ROOM = 4 * STREAM_MAX_OPEN,
     MAX_WAITING_FLOWS = 64,
-    ITEMS_A_REPORT = 1 << 14,
 };
 
 struct ending {
@@ -26,8 +27,8 @@ struct replay {
     const struct chrome_thread *thread;
     struct track *track;
     uint64_t next_key;
-    uint64_t flow_salt;
     size_t open_args_bytes;
+    size_t open_room; /* for spans, in all tracks: one that was deep once keeps its room */
 
     /* A heap, because spans in a file may overlap without nesting. */
     struct ending *endings;
@@ -109,11 +110,19 @@ static size_t replay_args(struct replay *replay, struct track *track, uint64_t k
     return size;
 }
 
+/* Other writers number the flows of each name from 1, in each file. Ours must never meet. */
 static void replay_flow(struct replay *replay, const struct chrome_item *flow, int64_t time_ns)
 {
+    const struct chrome_trace *trace = replay->trace;
+    uint64_t salt = trace->is_ours ? 0 : hash_mix(trace->fingerprint, flow->name) >> 2;
     enum flow_phase phase = (enum flow_phase)MIN(flow->kind - CHROME_FLOW_START, FLOW_END);
-    stream_flow(replay->stream, replay->track, flow->name, time_ns, flow->value + replay->flow_salt,
-                phase);
+    stream_flow(replay->stream, replay->track, flow->name, time_ns, flow->value + salt, phase);
+}
+
+static bool can_follow(const struct replay *replay, const struct track *track)
+{
+    return replay->ending_count < STREAM_MAX_OPEN / 2 &&
+           (track->open_count < track->open_capacity || replay->open_room < MAX_OPEN_ROOM);
 }
 
 static void replay_span(struct replay *replay, const struct chrome_item *span)
@@ -124,19 +133,21 @@ static void replay_span(struct replay *replay, const struct chrome_item *span)
     size_t lane = CHROME_MAX_LANES;
     if (UNLIKELY(replay->thread->is_async))
         lane = chrome_lanes_choose(&replay->lanes, stream, replay->thread->name, span->group);
+    struct track *track = track_of(replay, lane);
     /* With no room to follow it, it still counts, though not as anything's child. */
     if (UNLIKELY(span->kind == CHROME_SPAN &&
-                 (replay->ending_count >= STREAM_MAX_OPEN / 2 ||
+                 (!can_follow(replay, track) ||
                   (replay->thread->is_async && lane == CHROME_MAX_LANES)))) {
-        if (lane < CHROME_MAX_LANES && !track_of(replay, lane)->open_count)
+        if (lane < CHROME_MAX_LANES && !track->open_count)
             chrome_lanes_release(&replay->lanes, lane);
         replay->trace->skipped[SKIPPED_ARGS] += span->value != 0;
         stream_report(stream, replay->track, span->name, span->time_ns, end_ns, NULL);
         return;
     }
-    struct track *track = track_of(replay, lane);
     uint64_t key = replay->next_key++;
+    size_t room = track->open_capacity;
     stream_begin(stream, track, key, span->name, span->time_ns);
+    replay->open_room += track->open_capacity - room;
     size_t args_bytes = span->value ? replay_args(replay, track, key, span->value) : 0;
     if (span->kind == CHROME_SPAN)
         push_ending(replay, (struct ending){end_ns, key, (uint32_t)args_bytes, (uint32_t)lane});
@@ -207,12 +218,20 @@ static void replay_item(struct replay *replay, struct chrome_item *item)
 
 /* ---- Threads and processes ---- */
 
+/* The same in every file, far from real ids, and below those of lanes. */
+static int64_t small_id(int64_t id)
+{
+    enum { FIRST = 1000000000, COUNT = 800000000 };
+    return parsed_id_is_small(id) ? id : FIRST + (int64_t)(hash_mix(0, (uint64_t)id) % COUNT);
+}
+
 static void start_thread(struct replay *replay, uint32_t number)
 {
     const struct chrome_thread *thread = replay->thread = &replay->trace->threads[number];
-    replay->track = thread->is_async
-                        ? stream_add_track(replay->stream, TRACK_FIRST_REPORTED_ID + number, 0)
-                        : stream_add_track(replay->stream, (uint64_t)number + 1, thread->tid);
+    replay->track =
+        thread->is_async
+            ? stream_add_track(replay->stream, TRACK_FIRST_REPORTED_ID + number, 0)
+            : stream_add_track(replay->stream, (uint64_t)number + 1, small_id(thread->tid));
     if (replay->track)
         stream_name_track(replay->stream, replay->track, text_of(thread->name));
 }
@@ -222,10 +241,13 @@ static void finish_thread(struct replay *replay)
     if (!replay->track)
         return;
     end_spans_until(replay, INT64_MAX);
-    chrome_lanes_finish(&replay->lanes, replay->stream);
-    if (!replay->track->open_count)
+    replay->open_room -= chrome_lanes_finish(&replay->lanes, replay->stream);
+    if (!replay->track->open_count) {
+        replay->open_room -= replay->track->open_capacity;
         stream_end_track(replay->stream, replay->track);
+    }
     replay->track = NULL;
+    replay->trace->skipped[SKIPPED_FLOW_END] += replay->waiting_count;
     replay->waiting_count = 0;
 }
 
@@ -236,7 +258,8 @@ static void describe_process(const struct chrome_trace *trace, const struct chro
     buffer_put_text(&name, process->name ? process->name : "");
     if (process->label)
         buffer_printf(&name, process->name ? " (%s)" : "%s", process->label);
-    stream_set_process(stream, process->pid, text_of(process->host ? process->host : trace->host),
+    stream_set_process(stream, small_id(process->pid),
+                       text_of(process->host ? process->host : trace->host),
                        text_of(buffer_text(&name)));
     stream->process.rank = process->rank.is_known ? process->rank : trace->rank;
     buffer_free(&name);
@@ -260,7 +283,7 @@ static void finish_stream(struct replay *replay)
                        trace->skipped[SKIPPED_PAST_LIMIT] || !chrome_trace_check(trace, NULL);
     stream_finish(stream);
     stream_destroy(stream);
-    replay->open_args_bytes = 0;
+    replay->open_args_bytes = replay->open_room = 0;
 }
 
 /* One stream carries the whole file's interval. That would lengthen the unfinished spans of a
@@ -306,7 +329,7 @@ static void replay_processes(struct replay *replay, struct sink *sink, const cha
             }
             if (replay->track)
                 replay_item(replay, &item);
-            if (++done % ITEMS_A_REPORT == 0)
+            if (++done % CHROME_ITEMS_A_REPORT == 0)
                 progress_show("going through", path, done, trace->ordered_count);
         }
         finish_stream(replay);
@@ -325,8 +348,6 @@ void chrome_replay(struct chrome_trace *trace, struct sink *sink, const char *pa
         return;
     }
     replay->trace = trace;
-    /* Other writers number their flows from 1, and one file's must not meet another's. */
-    replay->flow_salt = trace->is_ours ? 0 : trace->fingerprint >> 2;
     replay_processes(replay, sink, path);
     free(replay->endings);
     free(replay);

@@ -5,7 +5,7 @@
 #include "base/array.h"
 
 enum { SORT_BUDGET_BYTES = 16 * MIB };
-enum { NAME_BITS = 24, KIND_BITS = 4, ORDER_BITS = 36, GROUP_BITS = 20 };
+enum { NAME_BITS = 24, KIND_BITS = 4, ORDER_BITS = 36, GROUP_BITS = 24 };
 
 /* Within a moment, unfinished spans come first, then the others from the longest, then points. */
 #define RANK_OF_POINTS UINT64_MAX
@@ -79,8 +79,10 @@ uint32_t chrome_trace_name(struct chrome_trace *trace, struct name_key key)
         trace->folded_names++;
     }
     name = name_table_intern(&trace->names, key);
-    if (trace->names.count > count)
-        trace->name_bytes += key.category.size + key.name.size + key.device.size;
+    if (trace->names.count > count) {
+        const struct name *held = &trace->names.names[name]; /* repair may have lengthened it */
+        trace->name_bytes += strlen(held->category) + strlen(held->name) + strlen(held->device);
+    }
     trace->out_of_memory |= name == NO_NAME;
     return name;
 }
@@ -191,12 +193,16 @@ static struct chrome_item item_with(uint64_t identity, uint64_t time)
 
 static bool is_placed(struct chrome_trace *trace, const struct chrome_item *item)
 {
-    trace->skipped[SKIPPED_PAST_LIMIT] += item->thread == NO_THREAD;
-    return item->thread != NO_THREAD && item->name != NO_NAME;
+    bool is_past_limit =
+        item->thread == NO_THREAD ||
+        (item->kind == CHROME_UNFINISHED && ++trace->unfinished_count > CHROME_MAX_UNFINISHED);
+    trace->skipped[SKIPPED_PAST_LIMIT] += is_past_limit;
+    return !is_past_limit && item->name != NO_NAME;
 }
 
 void chrome_put_unpaired(struct chrome_trace *trace, const struct chrome_item *item)
 {
+    trace->unpaired_count++;
     if (is_placed(trace, item))
         sorter_add(trace->unpaired,
                    &(struct unpaired_record){item->group, sorter_key_of_signed(item->time_ns),

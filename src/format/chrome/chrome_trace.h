@@ -15,10 +15,12 @@
 #include "event/stream.h"
 
 enum {
-    CHROME_MAX_THREADS = 1 << 18, /* and as many processes */
-    CHROME_MAX_NAMES = 1 << 20,
-    CHROME_MAX_NAME_BYTES = 256 * MIB, /* in all */
-    CHROME_MAX_LABEL_BYTES = 255,      /* of a thread's or a process's name */
+    CHROME_MAX_THREADS = 1 << 18,     /* and as many processes */
+    CHROME_MAX_UNFINISHED = 1 << 20,  /* sinks keep each */
+    CHROME_MAX_NAMES = 1 << 18,       /* each costs an analysis a KiB or so */
+    CHROME_MAX_NAME_BYTES = 64 * MIB, /* in all */
+    CHROME_ITEMS_A_REPORT = 1 << 14,  /* of progress */
+    CHROME_MAX_LABEL_BYTES = 255,     /* of a thread's or a process's name */
 };
 
 #define NO_THREAD UINT32_MAX
@@ -89,6 +91,7 @@ enum chrome_skip {
     SKIPPED_FOR_TIME,
     SKIPPED_END,
     SKIPPED_ASYNC_END,
+    SKIPPED_FLOW_END,
     SKIPPED_WITHOUT_ID,
     SKIPPED_COUNTER,
     SKIPPED_PAST_LIMIT,
@@ -101,7 +104,9 @@ struct chrome_trace {
     bool out_of_memory;
     struct sorter *unpaired;
     struct sorter *ordered;
+    uint64_t unpaired_count;
     uint64_t ordered_count;
+    uint64_t unfinished_count;
     struct spool spool; /* arguments are runs of (key, value) */
 
     struct name_table names;
@@ -161,5 +166,5 @@ bool chrome_take_ordered(struct chrome_trace *trace, struct chrome_item *item);
 uint64_t chrome_order_children_first(uint64_t place_in_file);
 
 /* The two later stages. */
-void chrome_pair(struct chrome_trace *trace);
+void chrome_pair(struct chrome_trace *trace, const char *path);
 void chrome_replay(struct chrome_trace *trace, struct sink *sink, const char *path);

@@ -86,6 +86,19 @@ static ALWAYS_INLINE uint64_t between_pairs(uint64_t bits)
     return bits;
 }
 
+/* For a bracket in a string: whether it is in `}, {"key`, which no valid string holds. A stray
+ * quote has then turned the text inside out. The next would turn it back, and hide all between. */
+static NOINLINE bool is_between_objects(const char *start, char *bracket)
+{
+    struct json_scan after = {.at = bracket + 1};
+    if (*bracket != '{' || json_peek(&after) != '"' || (uint8_t)((after.at[1] | ' ') - 'a') >= 26)
+        return false;
+    const char *before = bracket;
+    while (before > start && (before[-1] == ',' || (uint8_t)before[-1] <= ' '))
+        before--;
+    return before > start && before[-1] == '}';
+}
+
 bool json_scan_nested(struct json_scan *scan, struct json_nesting *nesting)
 {
     uint32_t depth = nesting->depth;
@@ -98,9 +111,15 @@ bool json_scan_nested(struct json_scan *scan, struct json_nesting *nesting)
         if (UNLIKELY(block.backslashes & valid || nesting->is_escaped))
             block.quotes &= ~find_escaped(block.backslashes & valid, size, &nesting->is_escaped);
         uint64_t strings = between_pairs(block.quotes & valid) ^ carry;
-        for (uint64_t left = (block.openers | block.closers) & ~strings & valid; left;
+        for (uint64_t left = (block.openers | (block.closers & ~strings)) & valid; left;
              left &= left - 1) {
             int place = __builtin_ctzll(left);
+            if (UNLIKELY(strings >> place & 1)) {
+                if (!is_between_objects(scan->at, at + place))
+                    continue;
+                scan->at = at + place;
+                return json_fail(scan, "the end of a string");
+            }
             depth += (uint32_t)(block.openers >> place & 1) * 2 - 1;
             if (depth - 1 >= JSON_MAX_DEPTH) {
                 scan->at = at + place + !depth;

@@ -6,8 +6,12 @@
 
 #include "format/chrome/json_number.h"
 
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+enum { FIRST_CAPACITY = 128 }; /* so that short inputs meet the window's edge */
+#else
 /* Small enough to stay in the processor's cache between the read and the scan. */
 enum { FIRST_CAPACITY = 256 * KIB };
+#endif
 
 bool json_window_open(struct json_window *window, struct input *input, struct error *error)
 {
@@ -44,7 +48,6 @@ static bool make_room(struct json_window *window)
 {
     size_t kept = (size_t)(window->scan.end - window->scan.at);
     window->offset = json_window_offset(window, window->scan.at);
-    window->lines += count_lines(window->bytes, window->scan.at);
     memmove(window->bytes, window->scan.at, kept);
     if (kept > window->capacity / 2 && window->capacity < JSON_MAX_EVENT_MIB * MIB) {
         char *grown = realloc(window->bytes, 2 * (window->capacity + JSON_PADDING_BYTES));
@@ -69,6 +72,7 @@ bool json_window_refill(struct json_window *window)
         window->has_ended = got == 0;
         window->has_failed = got < 0;
         has_more |= got > 0;
+        window->lines += count_lines(scan->end, scan->end + MAX(got, 0));
         scan->end += MAX(got, 0);
         has_room = got > 0 && room - (size_t)got >= UTF8_MAX_BYTES;
     }
@@ -129,7 +133,7 @@ void json_window_describe(const struct json_window *window, const char *at, cons
 {
     error_set(description, "at byte %" PRIu64 ": %s (line %" PRIu64 ")",
               json_window_offset(window, at), cause,
-              window->lines + count_lines(window->bytes, at) + 1);
+              window->lines - count_lines(at, window->scan.end) + 1);
 }
 
 void json_window_describe_fault(const struct json_window *window, const struct json_scan *scan,

@@ -13,8 +13,8 @@ struct json_window {
     struct error *error;
     char *bytes;
     size_t capacity;
-    uint64_t offset; /* of `bytes` in the text, and how many lines end before it */
-    uint64_t lines;
+    uint64_t offset; /* of `bytes` in the text */
+    uint64_t lines;  /* counted as they are read, before any "\n" is decoded in place */
     bool has_ended;
     bool is_full; /* it cannot grow, and nothing in it has been used */
     bool has_failed;

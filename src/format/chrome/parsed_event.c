@@ -145,10 +145,11 @@ static NOINLINE bool scan_unusual_id(struct json_scan *scan, struct parsed_id *i
         return false;
     struct text text = {value.data, value.size};
     *id = (struct parsed_id){0};
-    if (!text.size || value.type == JSON_NULL || json_number_scaled(text, 0, &id->number))
+    if (!text.size || value.type == JSON_NULL)
         return true;
-    id->number = -1 - (int64_t)(hash_text(0, text) >> 12);
-    if (value.type == JSON_STRING)
+    if (!json_number_scaled(text, 0, &id->number))
+        id->number = -1 - (int64_t)(hash_text(0, text) >> 12);
+    if (value.type <= JSON_NUMBER && !parsed_id_is_small(id->number))
         id->label = value;
     return true;
 }
@@ -158,7 +159,7 @@ static ALWAYS_INLINE bool scan_id(struct json_scan *scan, struct parsed_id *id)
     json_peek(scan);
     char *at = scan->at;
     uint64_t number = 0;
-    if (UNLIKELY(!take_digits(&at, 18, &number) || !ends_value(*at)))
+    if (UNLIKELY(!take_digits(&at, 10, &number) || !ends_value(*at) || number > INT32_MAX))
         return scan_unusual_id(scan, id);
     *id = (struct parsed_id){.number = (int64_t)number};
     scan->at = at;

@@ -18,8 +18,14 @@ struct parsed_time {
 /* A pid or a tid. */
 struct parsed_id {
     int64_t number;          /* a hash, for what is no 64-bit integer */
-    struct json_value label; /* set only for a string that is no number */
+    struct json_value label; /* as it was written, unless the number is small */
 };
+
+/* Viewers turn any other into 0. */
+static inline bool parsed_id_is_small(int64_t number)
+{
+    return number >= 0 && number <= INT32_MAX;
+}
 
 struct parsed_event {
     char phase; /* 0 unless "ph" is one character */
