@@ -96,7 +96,9 @@ bool zstd_decompress(const void *frame, size_t frame_size, void *out, size_t out
 }
 
 static struct {
-    bool loaded;
+    atomic_bool loaded;
+    unsigned long (*bound)(unsigned long);
+    int (*compress)(void *, unsigned long *, const void *, unsigned long, int);
     struct gzip_file *(*open)(int, const char *);
     int (*read)(struct gzip_file *, void *, unsigned);
     int (*write)(struct gzip_file *, const void *, unsigned);
@@ -106,6 +108,8 @@ static struct {
 static void import_zlib(void)
 {
     const struct import imports[] = {
+        {"compressBound", &zlib.bound},
+        {"compress2", &zlib.compress},
         {"gzdopen", &zlib.open},
         {"gzread", &zlib.read},
         {"gzwrite", &zlib.write},
@@ -119,6 +123,21 @@ bool zlib_load(void)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, import_zlib);
     return zlib.loaded;
+}
+
+bool zlib_is_loaded(void)
+{
+    return zlib.loaded;
+}
+
+bool zlib_compress(const void *bytes, size_t size, int level, struct buffer *out)
+{
+    unsigned long room = zlib.loaded ? zlib.bound(size) : 0;
+    char *end = room ? buffer_reserve(out, room) : NULL;
+    if (!end || zlib.compress(end, &room, bytes, size, level) != 0)
+        return false;
+    out->size += room;
+    return true;
 }
 
 struct gzip_file *gzip_open(int fd, const char *mode, struct error *error)

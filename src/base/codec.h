@@ -25,7 +25,12 @@ bool zstd_compress(struct zstd_compressor *compressor, const void *bytes, size_t
 /* True if the frame holds exactly `out_size` bytes. */
 bool zstd_decompress(const void *frame, size_t frame_size, void *out, size_t out_size);
 
+/* The same for libz. Asking whether it has been loaded takes no lock. */
 bool zlib_load(void);
+bool zlib_is_loaded(void);
+
+/* Appends one zlib stream to `out`. `level` is from 1, the quickest, to 9. */
+bool zlib_compress(const void *bytes, size_t size, int level, struct buffer *out);
 
 struct gzip_file;
 

@@ -86,14 +86,33 @@ static bool write_gathered_list(const char *path, const struct part_list *parts)
     return fclose(list) == 0 && ok;
 }
 
+/* We cannot read it, but its packets stand alone, so more can follow them. */
+static bool copy_perfetto_trace(const char *path, struct output *output, struct error *error)
+{
+    struct stat status;
+    int from = open(path, O_RDONLY | O_CLOEXEC);
+    bool ok = from >= 0 && fstat(from, &status) == 0 &&
+              file_copy(from, 0, output->file.fd, 0, (uint64_t)status.st_size);
+    if (ok)
+        output->size = output->size_with_tail = (uint64_t)status.st_size;
+    else
+        error_set_errno(error, errno, "cannot add to '%s'", path);
+    if (from >= 0)
+        close(from);
+    return ok;
+}
+
 static bool convert_parts(const char *path, const struct part_list *parts, struct output *output,
                           struct error *error)
 {
+    bool is_perfetto = text_has_suffix(path, perfetto_format.extension);
+    if (is_perfetto && has_content(path) && !copy_perfetto_trace(path, output, error))
+        return false;
     const char **inputs = calloc(parts->count + 1, sizeof *inputs);
     if (!inputs)
         return error_no_memory(error);
     size_t count = 0;
-    if (has_content(path))
+    if (!is_perfetto && has_content(path))
         inputs[count++] = path;
     for (size_t i = 0; i < parts->count; i++)
         inputs[count++] = parts->items[i].path;

@@ -14,10 +14,9 @@ enum { MAX_CLAIM_ATTEMPTS = 10000 };
 
 static enum trace_use journal_use(int fd, char journal[PATH_MAX])
 {
-    const struct format *formats[] = {&ops_format, &chrome_format};
     char bytes[3 * PATH_MAX + 256];
     ssize_t size = pread(fd, bytes, sizeof bytes, 0);
-    for (size_t i = 0; size > 0 && i < COUNT_OF(formats); i++) {
+    for (size_t i = 0; size > 0 && i < FORMAT_COUNT; i++) {
         struct stat status;
         if (!formats[i]->find_journal((struct text){bytes, (size_t)size}, journal))
             continue;
@@ -83,9 +82,10 @@ static bool move_aside(const char *path, bool is_numbered, struct error *error)
 static bool may_be_a_trace(const char *path, int fd)
 {
     char first;
-    return text_has_suffix(path, chrome_format.extension) || text_has_suffix(path, ".json.gz") ||
-           text_has_suffix(path, ops_format.extension) ||
-           (file_read_at(fd, 0, &first, 1) && first == '{');
+    for (size_t i = 0; i < FORMAT_COUNT; i++)
+        if (text_has_suffix(path, formats[i]->extension))
+            return true;
+    return text_has_suffix(path, ".json.gz") || (file_read_at(fd, 0, &first, 1) && first == '{');
 }
 
 enum attempt { CLAIMED, FAILED, TRY_AGAIN, IS_IN_USE, AWAITS_RECOVERY };

@@ -2,15 +2,22 @@
 
 #include "base/text.h"
 
+const struct format *const formats[FORMAT_COUNT] = {&chrome_format, &ops_format, &perfetto_format};
+
 const struct format *format_for_path(const char *path, bool *is_gzip, struct error *error)
 {
     *is_gzip = text_has_suffix(path, ".gz");
-    if (text_has_suffix(path, ".pftrace") || text_has_suffix(path, ".pftrace.gz") ||
-        text_has_suffix(path, ".ops.gz")) {
-        error_set(error, "cannot write '%s': the formats are .ops, .json and .json.gz", path);
+    if (text_has_suffix(path, ".pftrace.gz") || text_has_suffix(path, ".ops.gz")) {
+        error_set(error,
+                  "cannot write '%s': the formats are .ops and .pftrace, which are compressed "
+                  "already, .json and .json.gz",
+                  path);
         return NULL;
     }
-    return text_has_suffix(path, ops_format.extension) ? &ops_format : &chrome_format;
+    for (size_t i = 0; i < FORMAT_COUNT; i++)
+        if (text_has_suffix(path, formats[i]->extension))
+            return formats[i];
+    return &chrome_format;
 }
 
 struct writer *writer_create(const struct format *format, struct output *output,

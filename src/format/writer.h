@@ -69,6 +69,11 @@ struct format {
 
 extern const struct format chrome_format;
 extern const struct format ops_format;
+extern const struct format perfetto_format;
+
+/* Checkpoints hold a format as its place in this list. */
+enum { FORMAT_COUNT = 3 };
+extern const struct format *const formats[FORMAT_COUNT];
 
 /* By extension. Any that is not known means Chrome JSON, as it does in MXNet. */
 const struct format *format_for_path(const char *path, bool *is_gzip, struct error *error);

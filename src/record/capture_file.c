@@ -214,7 +214,8 @@ void capture_get_position(const struct capture *capture, struct capture_position
     if (!capture->writer)
         return;
     position->has_file = true;
-    position->is_ops = capture->writer->format == &ops_format;
+    while (formats[position->format] != capture->writer->format)
+        position->format++;
     position->device = capture->output.file.device;
     position->inode = capture->output.file.inode;
     position->size = capture->output.size;
@@ -275,10 +276,10 @@ bool capture_resume(struct capture *capture, const struct capture_position *posi
         *error = capture->output.error;
         return false;
     }
-    if (!start_writer(capture, position->is_ops ? &ops_format : &chrome_format, position->writer,
-                      error))
+    const struct format *format = formats[position->format % FORMAT_COUNT];
+    if (!start_writer(capture, format, position->writer, error))
         return false;
-    if (position->is_ops && capture->whole_path[0] && keep_last_is_set(capture->plan.keep_last))
+    if (format == &ops_format && capture->whole_path[0] && keep_last_is_set(capture->plan.keep_last))
         capture_reload_segments(capture, &position->writer);
     capture_attach(capture);
     return true;

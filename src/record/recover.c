@@ -15,6 +15,7 @@ enum journal_access recovery_open(struct recovery *recovery, const char *path, s
     if (access != JOURNAL_ORPHANED)
         return access;
     zstd_load();
+    zlib_load();
     recovery->drain = drain_create(&recovery->journal, false);
     if (!recovery->drain) {
         error_no_memory(error);

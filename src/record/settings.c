@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "format/writer.h"
 #include "record/journal_layout.h"
 
 enum type { BOOLEAN, PATH, OPTIONAL_PATH, CHOICE, DURATION, SIZE, COUNT, KEEP_LAST };
@@ -217,6 +218,9 @@ bool settings_set(struct settings *settings, const char *key, const char *value,
     const struct setting *setting = find(key);
     if (!setting)
         return is_mxnet_private_key(key) || refuse_key(key, error);
+    /* Here, as the drain would wait for the loader's lock if our caller held it. */
+    if (setting->type == PATH && text_has_suffix(value, perfetto_format.extension))
+        zlib_load();
     return parse(setting, value, (char *)settings + setting->offset) ||
            refuse_value(setting, value, error);
 }

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "format/timeline/slices.h"
+
 enum { TIME_MAX_BYTES = 32 };
 
 struct chrome_place chrome_place(int64_t pid, int64_t tid, int64_t origin_ns)
@@ -88,22 +90,15 @@ static void put_arg_value(struct buffer *out, const struct arg *arg)
         buffer_put_json_string(out, isnan(arg->real) ? "nan" : arg->real > 0 ? "inf" : "-inf");
 }
 
-static bool is_taken(const char *key, const struct name *name, const struct track *unfinished_on)
-{
-    return (name->device[0] && strcmp(key, "device") == 0) ||
-           (name->symbolic && strcmp(key, "mode") == 0) ||
-           (unfinished_on && (strcmp(key, "category") == 0 || strcmp(key, "unfinished") == 0 ||
-                              strcmp(key, "tid") == 0));
-}
-
+/* `unfinished_on` points to the tid that began an unfinished span, or is NULL. */
 static void put_ending(struct buffer *out, const struct name *name, const struct name_table *names,
-                       const struct args *args, const struct track *unfinished_on)
+                       const struct args *args, const int64_t *unfinished_on)
 {
     bool is_first = true;
     if (unfinished_on) {
         put_key(out, "category", &is_first);
         buffer_put_json_string(out, name->category);
-        buffer_printf(out, ",\"unfinished\":true,\"tid\":%" PRId64, unfinished_on->tid);
+        buffer_printf(out, ",\"unfinished\":true,\"tid\":%" PRId64, *unfinished_on);
     }
     if (name->device[0]) {
         put_key(out, "device", &is_first);
@@ -115,13 +110,10 @@ static void put_ending(struct buffer *out, const struct name *name, const struct
     }
     for (uint32_t i = 0; args && i < args->count; i++) {
         const char *key = names->names[args->items[i].key].name;
-        if (is_taken(key, name, unfinished_on)) {
-            char renamed[32];
-            snprintf(renamed, sizeof renamed, "%s_", key);
-            put_key(out, renamed, &is_first);
-        } else {
-            put_key(out, key, &is_first);
-        }
+        char renamed[SLICE_RENAMED_KEY_BYTES];
+        if (slice_key_is_taken(key, name, unfinished_on))
+            key = slice_rename_key(key, renamed);
+        put_key(out, key, &is_first);
         put_arg_value(out, &args->items[i]);
     }
     buffer_put_text(out, is_first ? "}" : "}}");
@@ -168,7 +160,7 @@ void chrome_put_span(struct buffer *out, const struct chrome_place *place,
 }
 
 void chrome_put_unfinished(struct buffer *out, const struct chrome_place *place,
-                           const struct stream *stream, const struct track *track,
+                           const struct stream *stream, int64_t tid,
                            const struct open_span *span, int64_t until_ns)
 {
     const struct name *name = &stream->names->names[span->name];
@@ -176,7 +168,7 @@ void chrome_put_unfinished(struct buffer *out, const struct chrome_place *place,
     put_place(out, place, span->start_ns);
     buffer_put_text(out, ",\"dur\":");
     put_time(out, MAX(until_ns - span->start_ns, 0));
-    put_ending(out, name, stream->names, span->args, track);
+    put_ending(out, name, stream->names, span->args, &tid);
 }
 
 /* Beside "args", where viewers would draw each of these as a series. */
@@ -268,10 +260,10 @@ static void put_metadata(struct buffer *out, const char *kind, int64_t pid, int6
     buffer_put_json_string(out, name);
 }
 
-void chrome_put_process_name(struct buffer *out, const struct process *process)
+void chrome_put_process_name(struct buffer *out, const struct process *process, int64_t pid,
+                             const char *name)
 {
-    put_metadata(out, "process_name", process->pid, process->pid,
-                 process->name[0] ? process->name : "process");
+    put_metadata(out, "process_name", pid, pid, name);
     buffer_put_text(out, ",\"host\":");
     buffer_put_json_string(out, process->host);
     if (process->rank.is_known)

@@ -30,7 +30,7 @@ void chrome_put_span(struct buffer *out, const struct chrome_place *place,
                      const struct chrome_name *cached, const struct name_table *names,
                      const struct event *event);
 void chrome_put_unfinished(struct buffer *out, const struct chrome_place *place,
-                           const struct stream *stream, const struct track *track,
+                           const struct stream *stream, int64_t tid,
                            const struct open_span *span, int64_t until_ns);
 void chrome_put_counter(struct buffer *out, const struct chrome_place *place,
                         const struct name_table *names, const struct event *event);
@@ -40,5 +40,6 @@ void chrome_put_instant(struct buffer *out, const struct chrome_place *place,
                         const struct name *name, const struct event *event);
 void chrome_put_gap(struct buffer *out, const struct chrome_place *place, int64_t from_ns,
                     int64_t to_ns, uint64_t dropped);
-void chrome_put_process_name(struct buffer *out, const struct process *process);
+void chrome_put_process_name(struct buffer *out, const struct process *process, int64_t pid,
+                             const char *name);
 void chrome_put_thread_name(struct buffer *out, int64_t pid, int64_t tid, const char *name);

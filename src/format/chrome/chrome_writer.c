@@ -4,33 +4,18 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "format/chrome/chrome_arrows.h"
 #include "format/chrome/chrome_events.h"
+#include "format/timeline/places.h"
 #include "format/writer.h"
 #include "opscope/opscope.h"
 
 enum {
-    NEAR_LANES = 64,
     SPILL_BYTES = 256 * KIB,
     TAIL_RESERVE_BYTES = 384, /* what it takes to report a loss once the disk is full */
-    FIRST_LANE_TID = 1 << 22, /* above any tid that Linux gives */
 };
 
 static const char journal_key[] = ",\"journal\":\"";
-
-/* A made-up thread for spans that cannot nest on their own. */
-struct lane {
-    int64_t tid;
-    int64_t busy_until_ns;
-};
-
-struct chrome_track {
-    uint64_t uid; /* of the track that has this slot, once its name is in the file */
-    struct lane *lanes;
-    size_t lane_count;
-    size_t lane_capacity;
-    size_t next_far_lane;
-    int64_t unfinished_tid;
-};
 
 struct totals {
     int64_t from_ns;
@@ -48,8 +33,15 @@ struct chrome_writer {
     uint64_t names_uid;
     struct chrome_name *names;
     size_t name_capacity;
-    struct chrome_track *tracks;
-    size_t track_capacity;
+    struct places places;
+    struct buffer label;
+
+    /* Only a conversion needs these: a recording's times never tie. */
+    struct slices slices;
+    struct chrome_arrows arrows;
+    const struct name_table *slice_names;
+    struct chrome_place slice_place;
+    int64_t slice_tid;
 
     bool has_announced;
     struct process announced;
@@ -113,7 +105,7 @@ static struct totals add_stream(struct totals totals, const struct stream *strea
 static void put_loss(struct chrome_writer *chrome, struct buffer *out)
 {
     const struct writer_state *state = &chrome->base.state;
-    int64_t pid = chrome->announced.pid;
+    int64_t pid = chrome->places.pid;
     struct chrome_place place = chrome_place(pid, pid, state->origin_ns);
     if (state->loss.events)
         chrome_put_gap(out, &place, state->loss.from_ns, state->loss.to_ns, state->loss.events);
@@ -168,8 +160,7 @@ static bool write_head(struct chrome_writer *chrome)
 static void forget_announcements(struct chrome_writer *chrome)
 {
     chrome->has_announced = false;
-    for (size_t i = 0; i < chrome->track_capacity; i++)
-        chrome->tracks[i].uid = 0;
+    places_forget_tracks(&chrome->places);
 }
 
 /* Writes the waiting events, then the tail that `text` holds from `tail_at` on. */
@@ -207,74 +198,61 @@ static size_t end_events(struct chrome_writer *chrome)
     return chrome->text.size;
 }
 
-static void announce_process(struct chrome_writer *chrome, const struct stream *stream)
+static void announce_process(struct chrome_writer *chrome, const struct stream *stream,
+                             const struct event *events, size_t count)
 {
     const struct process *process = &stream->process;
-    if (chrome->has_announced && chrome->announced.pid == process->pid &&
+    chrome->text.failed |= !places_enter(&chrome->places, stream, events, count);
+    if (chrome->has_announced && chrome->announced.pid == chrome->places.pid &&
         strcmp(chrome->announced.name, process->name) == 0)
         return;
-    chrome_put_process_name(&chrome->text, process);
+    chrome_put_process_name(&chrome->text, process, chrome->places.pid,
+                            places_process_name(&chrome->places, process, &chrome->label));
     chrome->announced = *process;
+    chrome->announced.pid = chrome->places.pid;
+    chrome->slice_tid = 0;
     chrome->has_announced = true;
 }
 
-static void announce_thread(struct chrome_writer *chrome, const struct track *track)
+static void announce_thread(struct chrome_writer *chrome, const struct track_place *place,
+                            const struct track *track)
 {
-    if (track->name && track->id < TRACK_FIRST_REPORTED_ID)
-        chrome_put_thread_name(&chrome->text, chrome->announced.pid, track->tid, track->name);
+    const char *name = places_thread_name(place, track, &chrome->label);
+    if (name[0])
+        chrome_put_thread_name(&chrome->text, chrome->places.pid, place->tid, name);
 }
 
-static struct chrome_track *track_state(struct chrome_writer *chrome, const struct track *track)
+static void announce_lane(struct chrome_writer *chrome, const struct track_place *place,
+                          const struct track *track, int64_t tid)
 {
-    if (!ARRAY_RESERVE(chrome->tracks, chrome->track_capacity, track->slot + 1)) {
+    chrome_put_thread_name(&chrome->text, chrome->places.pid, tid,
+                           places_lane_name(place, track, tid, &chrome->label));
+}
+
+static struct track_place *enter_track(struct chrome_writer *chrome, const struct track *track,
+                                       bool *is_new)
+{
+    struct track_place *place = places_track(&chrome->places, track, is_new);
+    if (!place)
         chrome->text.failed = true;
-        return NULL;
-    }
-    struct chrome_track *state = &chrome->tracks[track->slot];
-    if (state->uid != track->uid) {
-        state->uid = track->uid;
-        state->lane_count = 0;
-        state->unfinished_tid = 0;
-        announce_thread(chrome, track);
-    }
-    return state;
+    else if (*is_new)
+        announce_thread(chrome, place, track);
+    return place;
 }
 
-static int64_t add_lane(struct chrome_writer *chrome, const struct track *track, const char *what)
+static int64_t lane_for(struct chrome_writer *chrome, struct track_place *place,
+                        const struct track *track, const struct event *span)
 {
-    int64_t tid = FIRST_LANE_TID + (int64_t)(chrome->base.state.next_number++ % (1 << 30));
-    struct buffer name = {0};
-    buffer_put_text(&name, track->name ? track->name : "thread");
-    if (what)
-        buffer_printf(&name, " (%s)", what);
-    chrome_put_thread_name(&chrome->text, chrome->announced.pid, tid, buffer_text(&name));
-    buffer_free(&name);
+    bool is_new;
+    int64_t tid = places_lane(&chrome->places, place, span, &is_new);
+    if (is_new)
+        announce_lane(chrome, place, track, tid);
     return tid;
 }
 
-static int64_t lane_for(struct chrome_writer *chrome, const struct track *track,
-                        struct chrome_track *state, const struct event *span)
+static struct chrome_place place_on(const struct chrome_writer *chrome, int64_t tid)
 {
-    size_t at = 0, near = MIN(state->lane_count, NEAR_LANES);
-    while (at < near && state->lanes[at].busy_until_ns >= span->span.start_ns)
-        at++;
-    /* Searching them all would be quadratic. Of the rest, the one used longest ago is likeliest. */
-    if (at == NEAR_LANES && at < state->lane_count) {
-        at += state->next_far_lane % (state->lane_count - NEAR_LANES);
-        if (state->lanes[at].busy_until_ns < span->span.start_ns)
-            state->next_far_lane++;
-        else
-            at = state->lane_count;
-    }
-    if (at == state->lane_count) {
-        bool is_track_itself = !at && track->id >= TRACK_FIRST_REPORTED_ID;
-        int64_t tid = add_lane(chrome, track, is_track_itself ? NULL : "overlapping");
-        if (!ARRAY_RESERVE(state->lanes, state->lane_capacity, at + 1))
-            return tid;
-        state->lanes[state->lane_count++].tid = tid;
-    }
-    state->lanes[at].busy_until_ns = span->time_ns;
-    return state->lanes[at].tid;
+    return chrome_place(chrome->places.pid, tid, chrome->base.state.origin_ns);
 }
 
 static void forget_names(struct chrome_writer *chrome)
@@ -283,7 +261,7 @@ static void forget_names(struct chrome_writer *chrome)
         chrome_name_free(&chrome->names[i]);
 }
 
-static void write_span(struct chrome_writer *chrome, const struct name_table *names,
+static ALWAYS_INLINE void write_span(struct chrome_writer *chrome, const struct name_table *names,
                        const struct chrome_place *place, const struct event *event)
 {
     if (ARRAY_RESERVE(chrome->names, chrome->name_capacity, event->name + 1) &&
@@ -294,33 +272,82 @@ static void write_span(struct chrome_writer *chrome, const struct name_table *na
         chrome->text.failed = true;
 }
 
+static void keep_arrows(struct chrome_writer *chrome, const struct slice *slice)
+{
+    for (size_t i = 0; i < slice->point_count; i++)
+        chrome_arrows_add(&chrome->arrows, chrome->slice_names, &slice->points[i],
+                          chrome->places.pid, slice->tid, slice->span.span.start_ns);
+}
+
+static void write_slice(struct slices *slices, const struct slice *slice)
+{
+    struct chrome_writer *chrome = CONTAINER_OF(slices, struct chrome_writer, slices);
+    if (slice->tid != chrome->slice_tid) {
+        chrome->slice_tid = slice->tid;
+        chrome->slice_place = place_on(chrome, slice->tid);
+    }
+    write_span(chrome, chrome->slice_names, &chrome->slice_place, &slice->span);
+    keep_arrows(chrome, slice);
+}
+
+/* False for an event that is still to be written as in a recording. */
+static bool convert_event(struct chrome_writer *chrome, struct track_place *place,
+                          const struct track *track, const struct event *event)
+{
+    struct slices *slices = &chrome->slices;
+    switch (event->kind) {
+    case EVENT_BEGIN:
+        slices_open(slices, track, event);
+        return true;
+    case EVENT_SPAN:
+    case EVENT_ABANDON:
+        slices_close(slices, track, event,
+                     event->kind == EVENT_SPAN && event->flags & SPAN_DETACHED
+                         ? lane_for(chrome, place, track, event)
+                         : place->tid);
+        return true;
+    case EVENT_FLOW:
+        if (slices_add_point(slices, track, event) == POINT_REFUSED) {
+            struct flow_point point = flow_point_of(event);
+            keep_arrows(chrome, &(struct slice){.tid = place->tid, &point, 1});
+        }
+        return true;
+    case EVENT_INSTANT:
+        if (event->scope == SCOPE_THREAD)
+            slices_note_child(slices, track);
+        return false;
+    case EVENT_TRACK_END:
+        slices_end_track(slices, track);
+        return true;
+    default:
+        return false;
+    }
+}
+
 static void write_events(struct sink *sink, const struct stream *stream, const struct track *track,
                          const struct event *events, size_t count)
 {
     struct chrome_writer *chrome = CONTAINER_OF(sink, struct chrome_writer, base.sink);
-    const struct name_table *names = stream->names;
+    const struct name_table *names = chrome->slice_names = stream->names;
     if (chrome->names_uid != names->uid)
         forget_names(chrome);
     chrome->names_uid = names->uid;
     chrome->base.is_dirty = true;
-    announce_process(chrome, stream);
+    announce_process(chrome, stream, events, count);
 
-    bool is_new =
-        track->slot >= chrome->track_capacity || chrome->tracks[track->slot].uid != track->uid;
-    struct chrome_track *state = track_state(chrome, track);
-    int64_t pid = stream->process.pid, origin_ns = chrome->base.state.origin_ns;
-    struct chrome_place place = chrome_place(pid, track->tid, origin_ns);
+    bool is_new = false, is_converting = !chrome->places.is_recording;
+    struct track_place *state = enter_track(chrome, track, &is_new);
+    struct chrome_place place = place_on(chrome, state ? state->tid : 0);
     for (const struct event *event = events; event < events + count; event++) {
-        if (event->kind == EVENT_BEGIN)
+        if (event->kind == EVENT_BEGIN && !is_converting)
             continue;
         chrome->text_worth += event_worth(event);
-        if (!state)
+        if (!state || (is_converting && convert_event(chrome, state, track, event)))
             continue;
         if (event->kind == EVENT_SPAN && !(event->flags & SPAN_DETACHED)) {
             write_span(chrome, names, &place, event);
         } else if (event->kind == EVENT_SPAN) {
-            struct chrome_place lane =
-                chrome_place(pid, lane_for(chrome, track, state, event), origin_ns);
+            struct chrome_place lane = place_on(chrome, lane_for(chrome, state, track, event));
             write_span(chrome, names, &lane, event);
         } else if (event->kind == EVENT_COUNTER) {
             chrome_put_counter(&chrome->text, &place, names, event);
@@ -332,7 +359,7 @@ static void write_events(struct sink *sink, const struct stream *stream, const s
             chrome_put_gap(&chrome->text, &place, event->gap.start_ns, event->time_ns,
                            event->gap.dropped);
         } else if (event->kind == EVENT_TRACK && !is_new) {
-            announce_thread(chrome, track);
+            announce_thread(chrome, state, track);
         }
     }
     if (chrome->text.size >= SPILL_BYTES) {
@@ -345,13 +372,18 @@ static void write_events(struct sink *sink, const struct stream *stream, const s
 /* Names are final even when the spans are provisional, so they are written first. */
 static void announce_unfinished(struct chrome_writer *chrome, const struct stream *stream)
 {
-    announce_process(chrome, stream);
+    announce_process(chrome, stream, NULL, 0);
     for (size_t slot = 0; slot < stream->track_count; slot++) {
         const struct track *track = stream->tracks[slot];
-        struct chrome_track *state = track && track->open_count ? track_state(chrome, track) : NULL;
-        for (size_t i = 0; state && !state->unfinished_tid && i < track->open_count; i++)
-            if (track->open[i].state == OPEN_DETACHED)
-                state->unfinished_tid = add_lane(chrome, track, "overlapping, unfinished");
+        bool is_new;
+        struct track_place *place =
+            track && track->open_count ? enter_track(chrome, track, &is_new) : NULL;
+        for (size_t i = 0; place && !place->unfinished_tid && i < track->open_count; i++) {
+            if (track->open[i].state != OPEN_DETACHED)
+                continue;
+            place->unfinished_tid = places_make_up(&chrome->places);
+            announce_lane(chrome, place, track, place->unfinished_tid);
+        }
     }
 }
 
@@ -362,16 +394,20 @@ static void put_unfinished(struct chrome_writer *chrome, const struct stream *st
         const struct track *track = stream->tracks[slot];
         for (size_t i = 0; track && i < track->open_count; i++) {
             const struct open_span *span = &track->open[i];
+            const struct track_place *own = &chrome->places.tracks[slot];
             if (span->state == OPEN_ENDED)
                 continue;
-            int64_t tid =
-                span->state == OPEN_NESTED ? track->tid : chrome->tracks[slot].unfinished_tid;
+            struct slice slice = {.span.span = {span->id, span->start_ns, 0, NULL},
+                                  span->state == OPEN_NESTED ? own->tid : own->unfinished_tid};
             /* Perfetto may read a time 1 ns short, which must not put a child outside. */
             int64_t until_ns = stream->to_ns - 2 * (int64_t)i;
-            struct chrome_place place =
-                chrome_place(stream->process.pid, tid, chrome->base.state.origin_ns);
-            chrome_put_unfinished(&chrome->text, &place, stream, track, span, until_ns);
+            struct chrome_place place = place_on(chrome, slice.tid);
+            chrome_put_unfinished(&chrome->text, &place, stream, own->tid, span, until_ns);
+            slices_find_points(&chrome->slices, track, &slice);
+            keep_arrows(chrome, &slice);
         }
+        if (track)
+            slices_release(&chrome->slices, track);
     }
 }
 
@@ -389,17 +425,20 @@ static void commit(struct writer *writer, const struct stream *stream, bool is_w
 
 static void attach(struct writer *writer, const struct stream *stream)
 {
+    chrome_of(writer)->places.is_recording = true;
     commit(writer, stream, false);
 }
 
 static void end_stream(struct sink *sink, const struct stream *stream)
 {
     struct chrome_writer *chrome = CONTAINER_OF(sink, struct chrome_writer, base.sink);
-    if (stream->process.pid || stream->open_count)
+    if (places_is_shown(&chrome->places, stream))
         announce_unfinished(chrome, stream);
     put_unfinished(chrome, stream);
     chrome->ended = add_stream(chrome->ended, stream);
     chrome->has_announced = false; /* after exec, the next stream has the same pid */
+    places_leave(&chrome->places);
+    slices_free(&chrome->slices);
 }
 
 static void update_head(struct writer *writer)
@@ -414,6 +453,10 @@ static void update_head(struct writer *writer)
 static void finish(struct writer *writer)
 {
     struct chrome_writer *chrome = chrome_of(writer);
+    while (chrome_arrows_put_next(&chrome->arrows, &chrome->text, writer->state.origin_ns))
+        if (chrome->text.size >= SPILL_BYTES)
+            spill(chrome, end_events(chrome), chrome->ended, false);
+    writer->output->failed |= !chrome_arrows_check(&chrome->arrows, &writer->output->error);
     spill(chrome, end_events(chrome), chrome->ended, true);
     writer->names_journal = false;
     update_head(writer);
@@ -421,11 +464,15 @@ static void finish(struct writer *writer)
 
 static struct writer *create(void)
 {
+    /* The reader takes the later of two equal spans of ours for the parent. */
+    static const struct slice_writer slice_writer = {write_slice, NULL, .wants_inner_first = true};
     struct chrome_writer *chrome = calloc(1, sizeof *chrome);
     if (!chrome)
         return NULL;
     chrome->base.sink = (struct sink){.write = write_events, .end = end_stream};
     chrome->ended.from_ns = INT64_MAX;
+    chrome->places.made_up = &chrome->base.state.next_number;
+    slices_init(&chrome->slices, &slice_writer);
     return &chrome->base;
 }
 
@@ -433,9 +480,10 @@ static void destroy(struct writer *writer)
 {
     struct chrome_writer *chrome = chrome_of(writer);
     forget_names(chrome);
-    for (size_t i = 0; i < chrome->track_capacity; i++)
-        free(chrome->tracks[i].lanes);
-    free(chrome->tracks);
+    places_free(&chrome->places);
+    slices_free(&chrome->slices);
+    chrome_arrows_free(&chrome->arrows);
+    buffer_free(&chrome->label);
     free(chrome->names);
     buffer_free(&chrome->text);
     free(chrome);

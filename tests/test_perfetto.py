@@ -1,0 +1,1 @@
+"""Perfetto's protobuf, recorded and converted, with Perfetto's own importer as the judge."""
