@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import signal
 import zlib
@@ -47,8 +48,10 @@ def test_the_statistics_stay_the_same(record, cli, all_stats, tmp_path, name, ou
     path = record(name, rounds=4, burst=3000)
     before = contents(tmp_path)
     result = cli("convert", path, "-o", output)
-    assert (result.stdout, result.stderr) == ("", "")
     expected = all_stats(path)
+    spans = sum(row["count"] for row in expected["spans"]) + len(expected["unfinished"])
+    said = rf"opscope: wrote '{output}', [\d.]+ [kM]B: {spans:,} spans, .*\n"
+    assert not result.stdout and re.fullmatch(said, result.stderr)
     assert all_stats(output) == expected
     assert expected["complete"] and expected["unfinished"] and expected["counters"]
     after = contents(tmp_path)
@@ -143,7 +146,7 @@ def test_json_from_a_named_pipe(record, cli, spawn, stats, tmp_path, output):
 def test_what_was_cut_short_does_not_become_complete(record, cli, stats, name, output):
     path = record(name, rounds=4)
     os.truncate(path, path.stat().st_size * 2 // 3)
-    assert cli("convert", path, "-o", output).stderr.count("\n") == 1
+    assert cli("convert", path, "-o", output).stderr.count("cut short") == 1
     assert stats(output) == stats(path)
     assert stats(output)["spans"] and not stats(output)["complete"]
 
@@ -219,7 +222,6 @@ def test_an_interrupt_leaves_no_litter(spawn, prefix, tmp_path):
     ("arguments", "message"),
     [
         ([], "-o OUT"),
-        (["-o", "out.pftrace"], "the formats are"),
         (["-o", "out.ops.gz"], "the formats are"),
         (["-o", "journals"], "not a regular file"),
         (["-o", "no/folder.json"], "cannot create 'no/folder.json'"),
@@ -232,7 +234,9 @@ def test_a_bad_output_is_refused(record, refused, arguments, message):
 def test_an_output_is_replaced_through_its_link(record, cli, stats, tmp_path):
     path = record("in.ops")
     (tmp_path / "target.json").write_text("earlier")
+    (tmp_path / "target.json").chmod(0o600)
     (tmp_path / "link.json").symlink_to("target.json")
     cli("convert", path, "-o", "link.json")
+    assert (tmp_path / "target.json").stat().st_mode & 0o777 == 0o600
     assert (tmp_path / "link.json").is_symlink()
     assert stats("target.json") == stats(path)

@@ -161,13 +161,24 @@ def test_layers_and_steps_that_span_many_blocks(record, stats, rows):
 
 
 def test_layers_outside_steps_are_in_no_mean(trace, rows, table):
-    calls = [span("Net", 1, 4), span("Net", 11, 6), span("Net", 30, 1000)]
-    path = trace([frame(0, 10), frame(10, 10), *calls])
+    calls = [span("Net", 1, 400), span("Net", 1001, 600), span("Net", 3000, 10)]
+    path = trace([frame(0, 1000), frame(1000, 1000), *calls, span("Other", 4000, 10)])
     net = rows(path, "layer")["Net"]
-    assert (net["forward_ns"], net["forward_per_step_ns"]) == (1_010_000, 5000)
+    assert (net["forward_ns"], net["forward_per_step_ns"]) == (1_010_000, 500_000)
     text = table(path, "--by", "layer")
-    assert "leave out 1.00 ms of layers that ran outside any step" in text
-    assert re.search(r"^Net +2 +5.00 us", text, re.M)
+    assert "leave out 20.0 us of layers that ran outside any step" in text
+    assert re.search(r"^Net +2 +500 us", text, re.M)
+    assert re.search(r"^Other +- +no step +-", text, re.M) and " 0 ns" not in text
+
+
+def test_the_table_has_sums_when_much_is_outside_steps(trace, rows, table):
+    calls = [span("Net", 1, 4), span("Net", 11, 6), span("Big", 30, 990)]
+    path = trace([frame(0, 10), frame(10, 10), *calls])
+    text = table(path, "--by", "layer")
+    assert "sums, not means per step: 99.0% of the time in layers is outside any step" in text
+    assert re.search(r"of their own.*\n-+\nBig +1 +990 us", text)
+    assert next(iter(rows(path, "layer"))) == "Big"
+    assert re.search(r"^Net +2 +5.00 us", table(path, "--by", "layer", "--steps", "0-"), re.M)
 
 
 def test_an_unfinished_layer_adds_nothing_of_its_own(trace, stats):

@@ -97,6 +97,7 @@ static void add_totals(struct layer *into, const struct layer *from)
 
 void layer_tree_finish(struct layer_tree *tree)
 {
+    tree->selected_count = tree->shown_count = tree->count;
     break_cycles(tree);
     for (size_t i = 0; i < tree->count; i++) {
         struct layer *layer = tree->layers[i];
@@ -111,6 +112,26 @@ void layer_tree_finish(struct layer_tree *tree)
         for (struct layer *layer = tree->layers[i]; !--layer->waiting_children && layer->parent;
              layer = layer->parent)
             add_totals(layer->parent, layer);
+}
+
+static void show(struct layer_tree *tree, struct layer *layer)
+{
+    struct layer *displaced = tree->layers[tree->shown_count];
+    tree->layers[displaced->index = layer->index] = displaced;
+    tree->layers[layer->index = tree->shown_count++] = layer;
+}
+
+void layer_tree_select(struct layer_tree *tree, bool (*keeps)(void *context, const struct layer *),
+                       void *context)
+{
+    tree->shown_count = 0;
+    for (size_t i = 0; i < tree->count; i++)
+        if (keeps(context, tree->layers[i]))
+            show(tree, tree->layers[i]);
+    tree->selected_count = tree->shown_count;
+    for (size_t i = 0; i < tree->shown_count; i++)
+        if (tree->layers[i]->parent && tree->layers[i]->parent->index >= tree->shown_count)
+            show(tree, tree->layers[i]->parent);
 }
 
 void layer_tree_free(struct layer_tree *tree)

@@ -49,6 +49,10 @@ struct layer_tree {
     size_t count;
     size_t capacity;
     struct hash_index index;
+
+    /* Once it is finished, the list has those that are selected, their ancestors, and the rest. */
+    size_t selected_count;
+    size_t shown_count; /* of the first two */
 };
 
 /* Finds or adds a layer, and the containers on its path. NULL if there is no memory. */
@@ -59,5 +63,10 @@ void layer_note_caller(struct layer *layer, struct layer *caller, struct layer *
 
 /* Fills in the totals. Call it once, after the last change. */
 void layer_tree_finish(struct layer_tree *tree);
+
+/* Selects some of a finished tree, which has all selected. Their figures stay as they are, and
+ * nothing can be found or added afterwards. */
+void layer_tree_select(struct layer_tree *tree, bool (*keeps)(void *context, const struct layer *),
+                       void *context);
 
 void layer_tree_free(struct layer_tree *tree);

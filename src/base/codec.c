@@ -108,12 +108,8 @@ static struct {
 static void import_zlib(void)
 {
     const struct import imports[] = {
-        {"compressBound", &zlib.bound},
-        {"compress2", &zlib.compress},
-        {"gzdopen", &zlib.open},
-        {"gzread", &zlib.read},
-        {"gzwrite", &zlib.write},
-        {"gzclose", &zlib.close},
+        {"compressBound", &zlib.bound}, {"compress2", &zlib.compress}, {"gzdopen", &zlib.open},
+        {"gzread", &zlib.read},         {"gzwrite", &zlib.write},      {"gzclose", &zlib.close},
     };
     zlib.loaded = import_all("libz.so.1", imports, COUNT_OF(imports));
 }

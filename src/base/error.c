@@ -10,6 +10,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "base/printable.h"
 #include "base/progress.h"
 
 enum { STDERR_PATIENCE_MS = 100 };
@@ -40,12 +41,13 @@ bool error_set_errno(struct error *error, int cause, const char *format, ...)
 
 void warn(const char *format, ...)
 {
-    char text[2048];
+    char text[2048], shown[sizeof text];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    warn_plain(text);
+    copy_printable(shown, sizeof shown, text, strchr(format, '\n'));
+    warn_plain(shown);
 }
 
 void warn_plain(const char *text)

@@ -142,11 +142,13 @@ void selected_free(struct selected *trace)
 /* The filters of one reading, from the source's end. */
 struct chain {
     struct selected *trace;
+    struct fork first_fork;
+    struct sink counter; /* of all spans */
     struct sieve threads;
     struct window_filter window;
     struct step_cursor cursor;
     struct sieve names;
-    struct fork fork;
+    struct fork last_fork;
     struct sink lookout; /* for any event that comes through */
     bool has_events;
 };
@@ -165,6 +167,20 @@ static struct window choose_window(void *context, const struct stream *stream)
     chain->window.earlier_must_reach_ns =
         starts_at_step ? chain->trace->steps.items[process->first].end_ns : 0;
     return (struct window){MAX(window.from_ns, steps.from_ns), MIN(window.to_ns, steps.to_ns)};
+}
+
+static void count_spans(struct sink *sink, const struct stream *stream, const struct track *track,
+                        const struct event *events, size_t count)
+{
+    (void)stream, (void)track;
+    struct selected *trace = CONTAINER_OF(sink, struct chain, counter)->trace;
+    for (size_t i = 0; i < count; i++)
+        trace->spans_read += events[i].kind == EVENT_SPAN;
+}
+
+static void count_unfinished(struct sink *sink, const struct stream *stream)
+{
+    CONTAINER_OF(sink, struct chain, counter)->trace->spans_read += (int64_t)stream->open_count;
 }
 
 static void look_for_events(struct sink *sink, const struct stream *stream,
@@ -188,8 +204,8 @@ static struct sink *link_chain(struct chain *chain, struct sink *sink)
     const struct selection *selection = trace->selection;
     chain->lookout =
         (struct sink){.write = look_for_events, .end = look_for_unfinished, .ignores_args = true};
-    fork_init(&chain->fork, sink, &chain->lookout);
-    sink = &chain->fork.sink;
+    fork_init(&chain->last_fork, sink, &chain->lookout);
+    sink = &chain->last_fork.sink;
 
     struct sieve_rules names = {.context = trace};
     if (selection_has_subject(selection, SUBJECT_NAME) ||
@@ -209,7 +225,11 @@ static struct sink *link_chain(struct chain *chain, struct sink *sink)
                    (struct sieve_rules){.keeps_track = keeps_track, .context = trace}, sink);
         sink = &chain->threads.sink;
     }
-    return sink;
+    trace->spans_read = 0;
+    chain->counter =
+        (struct sink){.write = count_spans, .end = count_unfinished, .ignores_args = true};
+    fork_init(&chain->first_fork, sink, &chain->counter);
+    return &chain->first_fork.sink;
 }
 
 static void say_what_missed(const struct selected *trace)

@@ -102,15 +102,16 @@ struct selected {
     const struct selection *selection;
     struct inputs inputs;
 
-    /* Those that are wholly selected. They are found only if the verb or the selection needs them.
-     */
+    /* Those that are wholly selected, if the verb or the selection needs them. */
     struct steps steps;
 
     /* Set it to get spans of every name, category and length, and apply selected_keeps_name() to
      * results: for an analysis that must see what is within a span. */
     bool passes_all_spans;
 
-    bool is_empty; /* after a reading: the selection left no event, which the user has been told */
+    /* After a reading, unless all is selected. */
+    bool is_empty; /* it left no event, which the user has been told */
+    int64_t spans_read;
 
     struct survey survey;
     struct window window;

@@ -1,5 +1,6 @@
 #include "cli/selection.h"
 #include "event/fork.h"
+#include "event/sieve.h"
 #include "render/breakdown.h"
 
 enum grouping { BY_NAME, BY_LAYER, BY_SHAPE, BY_THREAD, BY_STEP, GROUPINGS };
@@ -32,13 +33,45 @@ static bool read_both(struct selected *trace, struct stats *stats, struct sink *
     return selected_read(trace, &fork.sink, error);
 }
 
+static bool keeps_name(void *trace, const struct name *name)
+{
+    return selected_keeps_name(trace, name->category, name->name);
+}
+
+static bool keeps_layer(void *trace, const struct layer *layer)
+{
+    return selected_keeps_name(trace, layer->row->category, layer->row->name);
+}
+
+/* A layer's figures need all that is within it, so names choose among the finished rows. */
+static bool read_layers(struct selected *trace, struct stats *stats, struct layer_stats *layers,
+                        struct error *error)
+{
+    struct sieve sieve;
+    struct fork fork;
+    sieve_init(&sieve, (struct sieve_rules){.keeps_name = keeps_name, .context = trace},
+               stats_sink(stats));
+    fork_init(&fork, trace->selection->pattern_count ? &sieve.sink : stats_sink(stats),
+              &layers->sink);
+    trace->passes_all_spans = true;
+    bool ok = selected_read(trace, &fork.sink, error);
+    stats->out_of_memory |= layers->out_of_memory || sieve.relay.out_of_memory;
+    sieve_free(&sieve);
+    layer_tree_finish(&layers->tree);
+    layer_tree_select(&layers->tree, keeps_layer, trace);
+    return ok;
+}
+
 static bool print(const struct request *request, const struct stats *stats, const void *analysis,
                   struct error *error)
 {
     struct render_options table = request->table;
     table.analysis = analysis;
+    table.is_selection = !selection_is_all(&request->selection);
     bool is_table = !table.format || strcmp(table.format, "table") == 0;
-    const char *advice = table.breakdown && !is_table ? table.breakdown->advice(analysis) : NULL;
+    const char *advice = table.breakdown && !is_table
+                             ? breakdown_advice(table.breakdown, analysis, table.is_selection)
+                             : NULL;
     if (advice)
         say("%s", advice);
     return print_stats(stdout, stats, table, error);
@@ -54,10 +87,7 @@ static bool analyse(const struct request *request, struct selected *trace, struc
     } else if (request->grouping == BY_LAYER) {
         struct layer_stats layers;
         layer_stats_init(&layers, steps);
-        ok = read_both(trace, stats, &layers.sink, error);
-        layer_tree_finish(&layers.tree);
-        stats->out_of_memory |= layers.out_of_memory;
-        ok = ok && print(request, stats, &layers, error);
+        ok = read_layers(trace, stats, &layers, error) && print(request, stats, &layers, error);
         layer_stats_free(&layers);
     } else if (request->grouping == BY_STEP) {
         struct step_work work;
@@ -104,6 +134,9 @@ static int parse_request(int argc, char **argv, struct request *request)
     request->table.breakdown = groupings[request->grouping].breakdown;
     if (!render_options_check(&request->table, &error))
         return verb_usage_error(verb, "%s", error.text);
+    if (request->grouping == BY_LAYER && request->selection.min_duration_ns)
+        return verb_usage_error(
+            verb, "--by layer adds up all the calls within a layer, so it takes no --min-duration");
     if (optind == argc)
         return verb_usage_error(verb, "stats needs a trace to read");
     return STATUS_OK;
@@ -138,17 +171,18 @@ const struct verb stats_verb = {
     .help = "Usage: opscope stats FILE... [OPTION...]\n"
             "\n"
             "Prints counts, times and percentiles, for all the files together. A file is .ops or\n"
-            "Chrome JSON, plain or gzipped; - is standard input.\n"
+            "Chrome JSON, plain or gzipped, or a folder of them; - is standard input.\n"
             "\n"
             "      --by WHAT       name (the default), layer, shape, thread or step\n"
             "  -f, --format F      table (the default), json, csv, mxnet or mxnet-json\n"
             "  -s, --sort KEY      total, self, avg, min, max, count, p50, p99 or name\n"
             "      --ascending     smallest first\n"
-            "  -n, --top N         only the first N rows of each section of the table\n"
+            "  -n, --top N         only the first N rows of each section or list\n"
             "\n" SELECTION_HELP "\n"
             "Examples:\n"
             "  opscope stats profile.ops --sort self --top 10\n"
             "  opscope stats profile.ops --by layer --skip-steps 2\n"
+            "  opscope stats profile.ops --name conv --thread main --from 2s --to 3s\n"
             "  opscope stats profile.json --format json | jq '.spans[0]'\n",
     .run = run,
 };

@@ -63,6 +63,7 @@ static void end_stream(struct sink *sink, const struct stream *stream)
     survey->stream_number++;
     if (stream->from_ns > stream->to_ns)
         return;
+    survey->earliest_ns = MIN(survey->earliest_ns, stream->from_ns);
     survey->interval.from_ns =
         MIN(survey->interval.from_ns, MAX(stream->from_ns, stream->kept_from_ns));
     survey->interval.to_ns = MAX(survey->interval.to_ns, stream->to_ns);
@@ -74,7 +75,8 @@ void survey_init(struct survey *survey, bool finds_names)
                                        .end = end_stream,
                                        .summary = finds_names ? NULL : accept_summary,
                                        .ignores_args = true},
-                              .interval = {INT64_MAX, 0}};
+                              .interval = {INT64_MAX, 0},
+                              .earliest_ns = INT64_MAX};
 }
 
 void survey_free(struct survey *survey)

@@ -9,6 +9,7 @@
 struct survey {
     struct sink sink;
     struct window interval; /* of the timeline, with both ends. Empty while from_ns > to_ns */
+    int64_t earliest_ns;    /* of the whole run, though keep_last has deleted its start */
     bool out_of_memory;
 
     size_t stream_number;

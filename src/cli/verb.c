@@ -1,9 +1,12 @@
 #include "cli/verb.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdlib.h>
 
+#include "base/printable.h"
+#include "base/progress.h"
 #include "base/quantity.h"
 
 void verb_print_help(const struct verb *verb)
@@ -40,9 +43,11 @@ static void say_list(const char *format, va_list arguments) PRINTF_LIKE(1, 0);
 
 static void say_list(const char *format, va_list arguments)
 {
-    fputs("opscope: ", stderr);
-    vfprintf(stderr, format, arguments);
-    fputc('\n', stderr);
+    char text[2 * PATH_MAX], shown[sizeof text];
+    vsnprintf(text, sizeof text, format, arguments);
+    copy_printable(shown, sizeof shown, text, strchr(format, '\n'));
+    progress_clear();
+    fprintf(stderr, "opscope: %s\n", shown);
 }
 
 void say(const char *format, ...)

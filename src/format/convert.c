@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/os.h"
+#include "base/progress.h"
 #include "event/stream.h"
 #include "format/ops/ops_index.h"
 #include "format/parts.h"
@@ -101,12 +102,14 @@ static void copy_blocks(struct ops_index *index, struct output *output)
     for (size_t i = 0; ok && i < index->block_count; i++) {
         const struct ops_block *block = &index->blocks[i];
         struct text stored;
+        progress_show("copying", index->paths[block->file], i, index->block_count);
         if (ops_index_read_stored(index, block, &stored))
             ok = output_append(output, &block->header, sizeof block->header, 0) &&
                  output_append(output, stored.data, stored.size, 0);
         else
             index->is_damaged = true;
     }
+    progress_clear();
     if (ok && index->is_damaged)
         mark_incomplete(output);
 }

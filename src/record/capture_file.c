@@ -279,7 +279,8 @@ bool capture_resume(struct capture *capture, const struct capture_position *posi
     const struct format *format = formats[position->format % FORMAT_COUNT];
     if (!start_writer(capture, format, position->writer, error))
         return false;
-    if (format == &ops_format && capture->whole_path[0] && keep_last_is_set(capture->plan.keep_last))
+    if (format == &ops_format && capture->whole_path[0] &&
+        keep_last_is_set(capture->plan.keep_last))
         capture_reload_segments(capture, &position->writer);
     capture_attach(capture);
     return true;

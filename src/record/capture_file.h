@@ -7,7 +7,7 @@
 /* Where a capture stands in its file. Checkpoints hold it as it is. */
 struct capture_position {
     uint8_t has_file;
-    uint8_t format; /* its place in `formats` */
+    uint8_t format;          /* its place in `formats` */
     uint8_t numbers_earlier; /* a file of this name was closed whole, and is to be kept */
     uint64_t device;
     uint64_t inode;

@@ -54,6 +54,15 @@ static int compare_rows(const void *left, const void *right, void *context)
                           : breakdown_compare(view, left, right);
 }
 
+const char *breakdown_advice(const struct breakdown *breakdown, const void *analysis,
+                             bool is_selection)
+{
+    if (is_selection && !breakdown->count_rows(analysis))
+        return "The selection has no rows of this kind. Without it, you will see whether any were "
+               "recorded.";
+    return breakdown->advice(analysis);
+}
+
 bool breakdown_build(struct stats_view *view)
 {
     size_t count = view->breakdown->count_rows(view->analysis);

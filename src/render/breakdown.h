@@ -57,6 +57,10 @@ static inline struct field integer_field(int64_t integer)
 /* The figures are all 0 if there are no spans. */
 struct breakdown_row breakdown_row_of(const struct stats_row *row, const void *source);
 
+/* Its advice, unless it may be the selection that has left no rows. */
+const char *breakdown_advice(const struct breakdown *breakdown, const void *analysis,
+                             bool is_selection);
+
 /* Lists and sorts the view's rows. False if there is no memory. */
 bool breakdown_build(struct stats_view *view);
 

@@ -1,4 +1,5 @@
 /* Layers as rows, and as a tree under the few that take the most time themselves. */
+#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 
@@ -7,6 +8,7 @@
 
 enum {
     LEADERS = 3,
+    NOTABLE_PART = 20, /* a twentieth */
     DEEPEST_INDENT = 16,
     ESSENTIAL_FIGURES_WIDTH = 46, /* paths are shortened sooner than figures get less than this */
 };
@@ -47,7 +49,7 @@ static struct breakdown_row row_on(const struct layer *layer, enum layer_basis b
 
 static size_t count_rows(const void *analysis)
 {
-    return ((const struct layer_stats *)analysis)->tree.count;
+    return ((const struct layer_stats *)analysis)->tree.selected_count;
 }
 
 static struct breakdown_row row_at(const void *analysis, size_t index)
@@ -104,6 +106,25 @@ struct table {
     struct grid grid;
 };
 
+static int64_t outside_steps_ns(const struct table *table)
+{
+    return time_of(table->sums[IN_WHOLE_TRACE]) - time_of(table->sums[IN_STEPS]);
+}
+
+/* Means per step would hide where the time went if much of it is outside steps, or if most of the
+ * slowest layer's is. The view's rows are the selected layers. */
+static bool steps_tell_the_story(const struct table *table)
+{
+    const struct layer *slowest = table->view.rows[0].source;
+    for (size_t i = 1; i < table->view.row_count; i++)
+        if (table->view.rows[i].figures[SORT_SELF] > time_of(slowest->figures[IN_WHOLE_TRACE].own))
+            slowest = table->view.rows[i].source;
+    return time_of(table->sums[IN_STEPS]) &&
+           outside_steps_ns(table) <= time_of(table->sums[IN_WHOLE_TRACE]) / NOTABLE_PART &&
+           time_of(slowest->figures[IN_STEPS].own) >=
+               time_of(slowest->figures[IN_WHOLE_TRACE].own) / 2;
+}
+
 static void add_up(struct table *table)
 {
     const struct layer_tree *tree = &table->stats->tree;
@@ -112,9 +133,10 @@ static void add_up(struct table *table)
             for (size_t measure = 0; measure < LAYER_MEASURES; measure++)
                 saturating_add(&table->sums[basis][measure],
                                tree->layers[i]->figures[basis].total[measure]);
-    table->basis = time_of(table->sums[IN_STEPS]) ? IN_STEPS : IN_WHOLE_TRACE;
+    table->basis = steps_tell_the_story(table) ? IN_STEPS : IN_WHOLE_TRACE;
     table->divisor = table->basis == IN_STEPS ? table->stats->cursor.steps->count : 1;
-    for (size_t i = 0; i < tree->count; i++)
+    table->view.row_count = tree->shown_count;
+    for (size_t i = 0; i < tree->shown_count; i++)
         table->rows[i] = row_on(tree->layers[i], table->basis);
 }
 
@@ -146,18 +168,29 @@ static struct figure bytes_figure(const struct table *table, int64_t bytes)
     return format_bytes((struct number){.integer = mean_of(bytes, table->divisor)});
 }
 
+static struct figure time_figure(const struct table *table, int64_t time_ns)
+{
+    int64_t mean_ns = mean_of(time_ns, table->divisor);
+    return time_ns && !mean_ns ? (struct figure){"<1 ns"} : format_duration(mean_ns);
+}
+
+static bool ran_only_outside(const struct table *table, const struct layer *layer)
+{
+    return !time_of(layer->figures[table->basis].total) &&
+           time_of(layer->figures[IN_WHOLE_TRACE].total);
+}
+
 static void add_layer(struct table *table, const struct layer *layer, struct buffer *name)
 {
     const struct layer_figures *figures = &layer->figures[table->basis];
     const int64_t *total = figures->total;
-    size_t divisor = table->divisor;
     struct figure cells[GRID_MAX_COLUMNS] = {
         format_count(figures->calls),
-        format_duration(mean_of(time_of(total), divisor)),
-        format_duration(mean_of(time_of(figures->own), divisor)),
+        time_figure(table, time_of(total)),
+        time_figure(table, time_of(figures->own)),
         format_share(time_of(total), time_of(table->sums[table->basis])),
-        format_duration(mean_of(total[LAYER_FORWARD_NS], divisor)),
-        format_duration(mean_of(total[LAYER_BACKWARD_NS], divisor)),
+        time_figure(table, total[LAYER_FORWARD_NS]),
+        time_figure(table, total[LAYER_BACKWARD_NS]),
         bytes_figure(table, total[LAYER_ALLOCATED_BYTES]),
         bytes_figure(table, kept_bytes(total)),
         bytes_figure(table, total[LAYER_GPU_ALLOCATED_BYTES]),
@@ -167,6 +200,8 @@ static void add_layer(struct table *table, const struct layer *layer, struct buf
         cells[BACKWARD] = (struct figure){"-"};
     if (!figures->calls && !time_of(figures->own))
         cells[CALLS] = cells[SELF] = (struct figure){"-"};
+    for (size_t i = 0; ran_only_outside(table, layer) && i < GRID_MAX_COLUMNS; i++)
+        cells[i] = i == TOTAL ? (struct figure){"no step"} : (struct figure){"-"};
     grid_take_line(&table->grid, name, cells);
 }
 
@@ -191,12 +226,16 @@ static void add_leaders(struct table *table)
 {
     sort_rows(table, SORT_SELF, false);
     grid_add_heading(&table->grid, "most time of their own");
-    for (size_t i = 0; i < MIN(MIN(table->view.row_count, table->view.top), LEADERS); i++) {
-        if (i && !table->rows[i].figures[SORT_SELF])
+    for (size_t i = 0, added = 0; i < table->view.row_count; i++) {
+        const struct layer *layer = table->rows[i].source;
+        if (added == MIN(table->view.top, LEADERS) || (added && !table->rows[i].figures[SORT_SELF]))
             break;
+        if (layer->index >= table->stats->tree.selected_count)
+            continue;
+        added++;
         struct buffer name = {0};
-        buffer_put_text(&name, path_of(table->rows[i].source));
-        add_layer(table, table->rows[i].source, &name);
+        buffer_put_text(&name, path_of(layer));
+        add_layer(table, layer, &name);
     }
 }
 
@@ -274,15 +313,24 @@ static void add_tree(struct table *table)
 
 static void put_basis(const struct table *table, struct buffer *out)
 {
-    if (table->basis != IN_STEPS)
+    const struct steps *steps = table->stats->cursor.steps;
+    int64_t outside_ns = outside_steps_ns(table);
+    if (table->basis != IN_STEPS && (!steps->count || !outside_ns))
         return;
     struct buffer text = {0};
-    buffer_put_text(&text, "Times and sizes are means per step, over ");
-    put_counted(&text, (int64_t)table->divisor, "step");
-    int64_t outside_ns = time_of(table->sums[IN_WHOLE_TRACE]) - time_of(table->sums[IN_STEPS]);
-    if (outside_ns)
-        buffer_printf(&text, ". They leave out %s of layers that ran outside any step",
-                      format_duration(outside_ns).text);
+    if (table->basis != IN_STEPS) {
+        buffer_printf(&text,
+                      "Times and sizes are sums, not means per step: %s of the time in layers is "
+                      "outside any step. --steps %" PRId64 "- has the steps alone",
+                      format_share(outside_ns, time_of(table->sums[IN_WHOLE_TRACE])).text,
+                      steps->items[0].number);
+    } else {
+        buffer_put_text(&text, "Times and sizes are means per step, over ");
+        put_counted(&text, (int64_t)table->divisor, "step");
+        if (outside_ns)
+            buffer_printf(&text, ". They leave out %s of layers that ran outside any step",
+                          format_duration(outside_ns).text);
+    }
     buffer_put_char(&text, '.');
     end_paragraph(&table->view, &text, out);
     buffer_free(&text);
@@ -295,11 +343,14 @@ static int64_t own_bytes(const struct table *table, const struct layer *layer)
 
 static void put_memory_leader(const struct table *table, struct buffer *out)
 {
-    const struct layer *leader = table->rows[0].source;
-    for (size_t i = 1; i < table->view.row_count; i++)
-        if (own_bytes(table, table->rows[i].source) > own_bytes(table, leader))
-            leader = table->rows[i].source;
-    if (!own_bytes(table, leader))
+    const struct layer *leader = NULL;
+    for (size_t i = 0; i < table->view.row_count; i++) {
+        const struct layer *layer = table->rows[i].source;
+        if (layer->index < table->stats->tree.selected_count &&
+            (!leader || own_bytes(table, layer) > own_bytes(table, leader)))
+            leader = layer;
+    }
+    if (!leader || !own_bytes(table, leader))
         return;
     struct buffer line = {0};
     buffer_printf(&line, "Allocates the most itself: %s, %s", path_of(leader),
@@ -313,10 +364,11 @@ static void put_memory_leader(const struct table *table, struct buffer *out)
 
 static void put_table(const struct stats_view *view, struct buffer *out)
 {
+    size_t count = ((const struct layer_stats *)view->analysis)->tree.shown_count;
     struct table table = {.view = *view,
                           .stats = view->analysis,
-                          .rows = calloc(view->row_count, sizeof *table.rows),
-                          .lines = calloc(view->row_count + 1, sizeof *table.lines)};
+                          .rows = calloc(count, sizeof *table.rows),
+                          .lines = calloc(count + 1, sizeof *table.lines)};
     if (table.rows && table.lines) {
         add_up(&table);
         put_basis(&table, out);

@@ -1,7 +1,6 @@
 #include "render/display.h"
 
-#include <stdio.h>
-
+#include "base/printable.h"
 #include "base/text.h"
 #include "render/char_width.h"
 
@@ -12,17 +11,8 @@ struct glyph {
     uint32_t code_point;
     size_t source_bytes;
     size_t width;
-    char escape[12]; /* empty if it stands for itself */
+    char escape[ESCAPE_BYTES]; /* empty if it stands for itself */
 };
-
-static bool is_unsafe(uint32_t c)
-{
-    bool is_control = c < 0x20 || (c >= 0x7f && c <= 0x9f);
-    bool is_line_break = c == 0x2028 || c == 0x2029;
-    bool is_bidi_control = c == 0x61c || c == 0x200e || c == 0x200f ||
-                           (c >= 0x202a && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
-    return is_control || is_line_break || is_bidi_control;
-}
 
 static struct glyph glyph_at(const char *text)
 {
@@ -30,17 +20,11 @@ static struct glyph glyph_at(const char *text)
     size_t length = utf8_decode((struct text){text, strnlen(text, 4)}, &glyph.code_point);
     uint32_t c = glyph.code_point;
     glyph.source_bytes = MAX(length, 1);
-    if (length && !is_unsafe(c)) {
+    if (length && !is_unsafe_to_print(c)) {
         glyph.width = char_width(c);
         return glyph;
     }
-    if (c == '\n' || c == '\r' || c == '\t')
-        snprintf(glyph.escape, sizeof glyph.escape, "\\%c",
-                 c == '\n'   ? 'n'
-                 : c == '\r' ? 'r'
-                             : 't');
-    else
-        snprintf(glyph.escape, sizeof glyph.escape, c <= 0xff ? "\\x%02x" : "\\u%04x", c);
+    spell_character(glyph.escape, c);
     glyph.width = strlen(glyph.escape);
     return glyph;
 }

@@ -75,7 +75,8 @@ bool mxnet_layout_build(struct mxnet_layout *layout, struct stats_view *view)
         if (i == 0 || compare_sections(entry - 1, entry) != 0)
             layout->sections[layout->section_count++] =
                 (struct mxnet_section){entry->row->category, is_memory(entry), entry, 0};
-        layout->sections[layout->section_count - 1].entry_count += entry->kind != ENTRY_MARKERS;
+        size_t *count = &layout->sections[layout->section_count - 1].entry_count;
+        *count += entry->kind != ENTRY_MARKERS && *count < view->top;
     }
     ensure_api_follows_memory(layout);
     return true;

@@ -13,12 +13,13 @@ static const struct format {
     const char *name;
     void (*render)(struct stats_view *view, struct buffer *out);
     bool is_by_name_only;
+    bool has_sections; /* to each of which it applies `top` itself */
 } formats[] = {
-    {"table", render_stats_table, false},
-    {"json", render_stats_json, false},
-    {"csv", render_stats_csv, false},
-    {"mxnet", render_stats_mxnet, true},
-    {"mxnet-json", render_stats_mxnet_json, true},
+    {"table", render_stats_table, false, true},
+    {"json", render_stats_json, false, false},
+    {"csv", render_stats_csv, false, false},
+    {"mxnet", render_stats_mxnet, true, true},
+    {"mxnet-json", render_stats_mxnet_json, true, true},
 };
 
 static const char *const sort_keys[SORT_KEYS] = {
@@ -85,10 +86,13 @@ bool stats_render(const struct stats *stats, const struct render_options *option
         .has_sort_key = options->sort_by != NULL,
         .ascending = options->ascending,
         .is_live = options->is_live,
+        .is_selection = options->is_selection,
         .top = options->top ? options->top : SIZE_MAX,
         .width = options->width ? MAX(options->width, NARROWEST_TABLE) : DISPLAY_UNLIMITED,
     };
     bool built = stats_view_build(&view) && (!view.breakdown || breakdown_build(&view));
+    if (built && !formats[format].has_sections)
+        stats_view_keep_top(&view);
     if (built)
         formats[format].render(&view, out);
     stats_view_free(&view);

@@ -280,7 +280,9 @@ static void put_interval(const struct stats_view *view, struct buffer *text, str
         put_counted(text, counts[kind], nouns[kind]);
     }
     if (!view->entry_count)
-        buffer_put_text(text, view->unfinished_count ? "No span finished" : "No events recorded");
+        buffer_put_text(text, view->unfinished_count ? "No span finished"
+                              : view->is_selection   ? "No events selected"
+                                                     : "No events recorded");
     const struct stats *stats = view->stats;
     if (stats->from_ns <= stats->to_ns)
         buffer_printf(text, " in %s", format_duration(stats->to_ns - stats->from_ns).text);
@@ -304,7 +306,7 @@ void render_stats_table(struct stats_view *view, struct buffer *out)
         put_sections(view, out);
         return;
     }
-    const char *advice = view->breakdown->advice(view->analysis);
+    const char *advice = breakdown_advice(view->breakdown, view->analysis, view->is_selection);
     if (advice)
         display_put_wrapped(out, advice, view->width);
     if (view->row_count)

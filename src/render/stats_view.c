@@ -122,6 +122,16 @@ bool stats_view_build(struct stats_view *view)
     return true;
 }
 
+void stats_view_keep_top(struct stats_view *view)
+{
+    size_t kept = 0, seen[ENTRY_MARKERS + 1] = {0};
+    for (size_t i = 0; i < view->entry_count; i++)
+        if (seen[view->entries[i].kind]++ < view->top)
+            view->entries[kept++] = view->entries[i];
+    view->entry_count = kept;
+    view->row_count = MIN(view->row_count, view->top);
+}
+
 void stats_view_free(struct stats_view *view)
 {
     free(view->entries);

@@ -38,6 +38,7 @@ struct stats_view {
     bool has_sort_key; /* the user gave it */
     bool ascending;
     bool is_live;
+    bool is_selection;
     size_t top;   /* SIZE_MAX for all */
     size_t width; /* may be DISPLAY_UNLIMITED */
 
@@ -53,6 +54,9 @@ struct stats_view {
 /* Fills in the lists, given the fields above them. False if there is no memory. */
 bool stats_view_build(struct stats_view *view);
 void stats_view_free(struct stats_view *view);
+
+/* Leaves the first `top` of each kind of entry, and of the rows. */
+void stats_view_keep_top(struct stats_view *view);
 
 int64_t entry_count_of(const struct entry *entry);
 

@@ -1,8 +1,8 @@
-/* The window filter, on random streams: what it passes on is right, and every writer can take it.
- */
+/* The filters, on random streams: what they pass on is right, and every writer can take it. */
 #include <fcntl.h>
 #include <stdlib.h>
 
+#include "event/sieve.h"
 #include "event/stream.h"
 #include "event/window.h"
 #include "format/trace_read.h"
@@ -224,11 +224,61 @@ static void a_written_window_reads_back_the_same(void **state)
     }
 }
 
+enum { SHORTEST_NS = 200 };
+
+static bool is_not_b(void *context, const struct name *name)
+{
+    (void)context;
+    return strcmp(name->name, "b") != 0;
+}
+
+/* The sieve's rules, applied to finished events alone. */
+struct plain_sieve {
+    struct sink sink;
+    struct sink *next;
+};
+
+static void sift_plainly(struct sink *sink, const struct stream *stream, const struct track *track,
+                         const struct event *events, size_t count)
+{
+    struct sink *next = CONTAINER_OF(sink, struct plain_sieve, sink)->next;
+    for (const struct event *event = events; event < events + count; event++)
+        if (event->kind == EVENT_GAP ||
+            (is_not_b(NULL, &stream->names->names[event->name]) &&
+             (event->kind != EVENT_SPAN || event->time_ns - event->span.start_ns >= SHORTEST_NS)))
+            next->write(next, stream, track, event, 1);
+}
+
+static void a_sieve_changes_no_span_that_it_keeps(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+        struct stats *expected = stats_create(), *sifted = stats_create();
+        struct plain_sieve plain = {{.write = sift_plainly, .end = ignore_end},
+                                    stats_sink(expected)};
+        struct sieve sieve;
+        sieve_init(&sieve,
+                   (struct sieve_rules){.keeps_name = is_not_b, .min_duration_ns = SHORTEST_NS},
+                   stats_sink(sifted));
+        play(seed, false, &plain.sink);
+        play(seed, false, &sieve.sink);
+        sieve_free(&sieve);
+        /* What only a stream's end tells. */
+        assert_true(
+            stats_merge(expected, &(struct stats){.unfinished = sifted->unfinished,
+                                                  .unfinished_count = sifted->unfinished_count,
+                                                  .from_ns = sifted->from_ns,
+                                                  .to_ns = sifted->to_ns}));
+        assert_same(expected, sifted);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_window_around_everything_changes_nothing),
         cmocka_unit_test(self_times_add_up_to_the_time_within_the_window),
+        cmocka_unit_test(a_sieve_changes_no_span_that_it_keeps),
         cmocka_unit_test(a_written_window_reads_back_the_same),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

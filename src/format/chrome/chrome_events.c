@@ -160,8 +160,8 @@ void chrome_put_span(struct buffer *out, const struct chrome_place *place,
 }
 
 void chrome_put_unfinished(struct buffer *out, const struct chrome_place *place,
-                           const struct stream *stream, int64_t tid,
-                           const struct open_span *span, int64_t until_ns)
+                           const struct stream *stream, int64_t tid, const struct open_span *span,
+                           int64_t until_ns)
 {
     const struct name *name = &stream->names->names[span->name];
     put_opening(out, 'X', CATEGORY_UNFINISHED, name->name);

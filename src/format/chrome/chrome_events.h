@@ -30,8 +30,8 @@ void chrome_put_span(struct buffer *out, const struct chrome_place *place,
                      const struct chrome_name *cached, const struct name_table *names,
                      const struct event *event);
 void chrome_put_unfinished(struct buffer *out, const struct chrome_place *place,
-                           const struct stream *stream, int64_t tid,
-                           const struct open_span *span, int64_t until_ns);
+                           const struct stream *stream, int64_t tid, const struct open_span *span,
+                           int64_t until_ns);
 void chrome_put_counter(struct buffer *out, const struct chrome_place *place,
                         const struct name_table *names, const struct event *event);
 void chrome_put_flow(struct buffer *out, const struct chrome_place *place, const struct name *name,

@@ -262,7 +262,7 @@ static void forget_names(struct chrome_writer *chrome)
 }
 
 static ALWAYS_INLINE void write_span(struct chrome_writer *chrome, const struct name_table *names,
-                       const struct chrome_place *place, const struct event *event)
+                                     const struct chrome_place *place, const struct event *event)
 {
     if (ARRAY_RESERVE(chrome->names, chrome->name_capacity, event->name + 1) &&
         (chrome->names[event->name].opening ||

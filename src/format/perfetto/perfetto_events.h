@@ -35,7 +35,8 @@ void perfetto_put_unfinished(struct perfetto_events *out, uint64_t track, const 
                              int64_t tid);
 
 /* A point of an arrow that cannot wait for its span, on a marker of its own. */
-void perfetto_put_point(struct perfetto_events *out, uint64_t track, const struct flow_point *point);
+void perfetto_put_point(struct perfetto_events *out, uint64_t track,
+                        const struct flow_point *point);
 
 void perfetto_put_instant(struct perfetto_events *out, uint64_t track, const struct event *event);
 void perfetto_put_counter(struct perfetto_events *out, const struct event *event);

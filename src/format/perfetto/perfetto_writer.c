@@ -203,10 +203,10 @@ static struct slice unfinished_slice(struct perfetto_writer *perfetto, const str
     struct track_place *place = perfetto->place;
     if (span->state == OPEN_DETACHED && !place->unfinished_tid)
         place->unfinished_tid = places_make_up(&perfetto->places);
-    return (struct slice){
-        .span = {EVENT_SPAN, .name = span->name, .time_ns = MAX(stream->to_ns, span->start_ns),
-                 .span = {span->id, span->start_ns, 0, span->args}},
-        .tid = span->state == OPEN_DETACHED ? place->unfinished_tid : place->tid};
+    return (struct slice){.span = {EVENT_SPAN, .name = span->name,
+                                   .time_ns = MAX(stream->to_ns, span->start_ns),
+                                   .span = {span->id, span->start_ns, 0, span->args}},
+                          .tid = span->state == OPEN_DETACHED ? place->unfinished_tid : place->tid};
 }
 
 static void put_unfinished_of_track(struct perfetto_writer *perfetto, const struct stream *stream)

@@ -40,7 +40,8 @@ struct places {
     int64_t pid_until_ns; /* if it lasts longer, the rest of it gets another pid */
 };
 
-/* Sets `pid`. Call with each batch, or with none at a commit or an end. False if there is no memory. */
+/* Sets `pid`. Call with each batch, or with none at a commit or an end. False if there is no
+ * memory. */
 bool places_enter(struct places *places, const struct stream *stream, const struct event *events,
                   size_t count);
 void places_leave(struct places *places);

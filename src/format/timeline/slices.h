@@ -19,7 +19,8 @@ struct flow_point {
 
 static inline struct flow_point flow_point_of(const struct event *flow)
 {
-    return (struct flow_point){0, flow->flow.id, flow->time_ns, flow->name, flow->flow.phase, false};
+    return (struct flow_point){0,          flow->flow.id,    flow->time_ns,
+                               flow->name, flow->flow.phase, false};
 }
 
 struct slice {
@@ -75,7 +76,8 @@ size_t slices_take_points(struct slices *slices, const struct track *track,
                           const struct flow_point **points);
 
 /* Gives the slice of an unfinished span its points. */
-void slices_find_points(const struct slices *slices, const struct track *track, struct slice *slice);
+void slices_find_points(const struct slices *slices, const struct track *track,
+                        struct slice *slice);
 
 /* Writes what is held back. At a stream's end, call it after the begins of unfinished spans. */
 void slices_release(struct slices *slices, const struct track *track);
