@@ -45,12 +45,19 @@ def perfetto_sql(trace, *queries):
     return [json.loads(line) for line in output.split("\n") if line]
 
 
-def perfetto_totals(trace):
-    """{(category, name): Total} of slices and instants, once the import is known to be sound."""
-    errors, bad_slices, rows = perfetto_sql(trace, IMPORT_ERRORS, BAD_SLICES, TOTALS)
+def perfetto_import(trace, *queries):
+    """The totals, as perfetto_totals() gives them, and then the rows of each query."""
+    errors, bad_slices, rows, *rest = perfetto_sql(
+        trace, IMPORT_ERRORS, BAD_SLICES, TOTALS, *queries
+    )
     assert errors == []
     assert bad_slices == []
-    return {(category, name): chrome.Total(count, ns) for category, name, count, ns in rows}
+    return {(category, name): chrome.Total(count, ns) for category, name, count, ns in rows}, *rest
+
+
+def perfetto_totals(trace):
+    """{(category, name): Total} of slices and instants, once the import is known to be sound."""
+    return perfetto_import(trace)[0]
 
 
 def catapult_report(trace):

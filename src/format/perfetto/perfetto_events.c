@@ -55,6 +55,19 @@ static uint64_t close_description(struct perfetto_events *out, struct descriptio
     return description.track;
 }
 
+/* Perfetto keeps the first name that a descriptor gives, but the last that a process list does. */
+static void put_process_list(struct buffer *text, int64_t pid, const char *name)
+{
+    size_t packet = perfetto_open_packet(text), list = proto_open(text, PACKET_PROCESS_TREE);
+    size_t process = proto_open(text, TREE_PROCESS);
+    proto_put_varint(text, TREE_PROCESS_PID, (uint64_t)pid);
+    proto_put_bytes(text, TREE_PROCESS_COMMAND, text_of(name));
+    proto_put_bytes(text, TREE_PROCESS_COMMAND, text_of("")); /* a lone word is cut at a space */
+    proto_close(text, process);
+    proto_close(text, list);
+    proto_close(text, packet);
+}
+
 void perfetto_put_process(struct perfetto_events *out, const struct name_table *names, int64_t pid,
                           const char *name)
 {
@@ -63,6 +76,7 @@ void perfetto_put_process(struct perfetto_events *out, const struct name_table *
     out->names_uid = names->uid;
     out->pid = pid;
     struct buffer *text = &out->description;
+    put_process_list(text, pid, name);
     struct description description = open_description(out, track_number(out, TRACK_OF_PROCESS, 0));
     size_t process = proto_open(text, DESCRIPTOR_PROCESS);
     proto_put_varint(text, PROCESS_PID, (uint64_t)pid);
@@ -218,12 +232,12 @@ static void put_flow(struct perfetto_events *out, const struct flow_point *point
 }
 
 /* Perfetto must meet an arrow's start before its end. So the start goes with its slice's begin, and
- * the end with its slice's end. */
+ * an end that is later than its slice's begin goes with the slice's end. */
 static void put_flows(struct perfetto_events *out, const struct slice *slice, bool is_at_end)
 {
     for (size_t i = 0; i < slice->point_count; i++) {
         const struct flow_point *point = &slice->points[i];
-        if (is_at_end == (point->phase == FLOW_END))
+        if (is_at_end == (point->phase == FLOW_END && point->time_ns > slice->span.span.start_ns))
             put_flow(out, point);
     }
 }

@@ -12,7 +12,7 @@
 
 enum {
     CHUNK_BYTES = 1 * MIB,
-    TAIL_RESERVE_BYTES = 640, /* what it takes to report a loss once the disk is full */
+    TAIL_RESERVE_BYTES = 1024, /* what it takes to report a loss once the disk is full */
     PADDING_STEP_BYTES = 64 * KIB,
     RECORDING_ZLIB_LEVEL = 1,
     CONVERTING_ZLIB_LEVEL = 4,
