@@ -108,7 +108,11 @@ def test_valid_while_it_grows_and_after_a_restart(cli, converse, actor, journals
     process = converse([actor, "-"], env=autostart(trace, journals))
     pid = int(tell(process, "pid"))
     # Enough to make a long provisional tail, which shorter ones must then cover.
-    for command in [*(f"open:{zlib.crc32(bytes(i + 1))}{zlib.crc32(bytes([i]))}" for i in range(60)), "spans:3:first", "dump"]:
+    for command in [
+        *(f"open:{zlib.crc32(bytes(i + 1))}{zlib.crc32(bytes([i]))}" for i in range(60)),
+        "spans:3:first",
+        "dump",
+    ]:
         tell(process, command)
     for command in [*["close"] * 59, "dump", "stop", "start", "spans:4:second", "dump"]:
         tell(process, command)

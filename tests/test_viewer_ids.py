@@ -119,7 +119,9 @@ def pids_after_merging(cli, tmp_path, *files):
         spans = [span("id", str(number), 9, 9, start, 5) for start in starts]
         (tmp_path / f"{number}.json").write_text(json.dumps([named, *spans]))
     cli("convert", *(f"{number}.json" for number in range(len(files))), "-o", "out.json")
-    return [(span.pid, span.tid) for span in chrome.spans(chrome.load_events(tmp_path / "out.json"))]
+    return [
+        (span.pid, span.tid) for span in chrome.spans(chrome.load_events(tmp_path / "out.json"))
+    ]
 
 
 def test_a_pid_is_shared_only_on_one_host_and_at_different_times(cli, tmp_path):
