@@ -91,7 +91,7 @@ static bool wait_in_turn(struct passage at, const struct event *event, uint64_t 
     struct sieve_track *state = at.state;
     if (!at.sieve->rules.min_duration_ns ||
         (event->kind != EVENT_BEGIN && state->head == state->tail) ||
-        (!state->queue && !(state->queue = malloc(MAX_WAITING * sizeof *state->queue))))
+        (!state->queue && !(state->queue = calloc(MAX_WAITING, sizeof *state->queue))))
         return false;
     if (state->tail - state->head == MAX_WAITING)
         pass_first(at);
