@@ -121,6 +121,8 @@ def test_layers_are_chosen_after_they_are_added_up(trace, stats, cli):
     lines = cli("stats", path, "--by", "layer", "--name", "fc").stdout.splitlines()
     names = [line.split()[0] for line in lines[1:] if " us" in line]
     assert names == ["a.fc", "Net", "a", "a.fc"]
+    result = cli("stats", trace([span("list.0", 0, 5, "layer")]), "--by=layer", "--name=^list$")
+    assert "\nlist " in result.stdout and not result.stderr
 
 
 def test_a_pattern_that_matches_nothing_is_named(trace, cli, tmp_path):

@@ -33,8 +33,21 @@ static bool read_both(struct selected *trace, struct stats *stats, struct sink *
     return selected_read(trace, &fork.sink, error);
 }
 
+/* A container that is never called has a row too, so a pattern that names one has not missed. */
+static void try_containers(struct selected *trace, const char *layer)
+{
+    char path[1024];
+    text_copy(path, sizeof path, text_of(layer));
+    for (char *dot; (dot = strrchr(path, '.'));) {
+        *dot = '\0';
+        selected_keeps_name(trace, CATEGORY_LAYER, path);
+    }
+}
+
 static bool keeps_name(void *trace, const struct name *name)
 {
+    if (strcmp(name->category, CATEGORY_LAYER) == 0)
+        try_containers(trace, name->name);
     return selected_keeps_name(trace, name->category, name->name);
 }
 
