@@ -19,6 +19,10 @@ struct chrome_meaning {
     int64_t pid;
     int64_t tid;
     uint32_t thread_plus_one;
+
+    /* The last of PyTorch's memory events'. */
+    uint32_t counter_plus_one;
+    int64_t counter_gpu;
 };
 
 /* Adds `event` to the trace, or counts why not. */

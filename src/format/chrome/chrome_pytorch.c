@@ -76,6 +76,20 @@ void pytorch_put_shapes(struct chrome_meaning *meaning)
     put_spelling(meaning, "dtypes");
 }
 
+/* `gpu` is -1 for the CPU. Most events of a file may be these, so the last is remembered. */
+static uint32_t counter_for(struct chrome_meaning *meaning, int64_t gpu)
+{
+    if (!meaning->counter_plus_one || meaning->counter_gpu != gpu) {
+        char name[64];
+        snprintf(name, sizeof name, NAME_MEMORY_PREFIX "%s/%" PRId64, gpu < 0 ? "cpu" : "gpu",
+                 MAX(gpu, 0));
+        struct name_key key = {text_of(CATEGORY_MEMORY), text_of(name), text_of(""), false};
+        meaning->counter_plus_one = chrome_trace_name(meaning->trace, key) + 1;
+        meaning->counter_gpu = gpu;
+    }
+    return meaning->counter_plus_one - 1;
+}
+
 bool pytorch_read_allocation(struct chrome_meaning *meaning, uint32_t *name,
                              struct chrome_allocation *allocation)
 {
@@ -94,11 +108,6 @@ bool pytorch_read_allocation(struct chrome_meaning *meaning, uint32_t *name,
     allocation->block = (struct allocation){
         parsed_hex_id(&address->value), size, size, NO_NAME, NO_NAME, .is_free = bytes < 0};
 
-    char counter[64];
-    snprintf(counter, sizeof counter, NAME_MEMORY_PREFIX "%s/%" PRId64,
-             type == DEVICE_TYPE_CPU ? "cpu" : "gpu", MAX(number, 0));
-    *name =
-        chrome_trace_name(meaning->trace, (struct name_key){text_of(CATEGORY_MEMORY),
-                                                            text_of(counter), text_of(""), false});
+    *name = counter_for(meaning, type == DEVICE_TYPE_CPU ? -1 : MAX(number, 0));
     return true;
 }
