@@ -165,7 +165,8 @@ def test_pytorch_keeps_devices_streams_ranks_and_shapes(reader, kineto):
     args = {found.name: found.args for found in chrome.spans(written)}
     assert args["aten::matmul"] == {"shapes": "[[2, 3], [3, 4], []]", "dtypes": "[Float, Half, -]"}
     assert (args["gemm"]["device"], args["gemm"]["stream"]) == ("gpu/3", 7)
-    assert chrome.thread_names(written)[3, 7] == "stream 7"
+    (kernel,) = [found for found in chrome.spans(written) if found.name == "gemm"]
+    assert chrome.thread_names(written)[kernel.pid, kernel.tid] == "stream 7"
     processes = [e["args"] for e in written if e["name"] == "process_name"]
     assert set(pick(processes, "host", "rank", "world_size")) == {("n1", 5, 8)}
 

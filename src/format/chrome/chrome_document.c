@@ -11,7 +11,7 @@ enum {
     MAX_KEY_BYTES = 32,
     EVENTS_A_CHECK = 1 << 16,
     /* A malformed event may be scanned far past its end. This much of that is allowed for free. */
-    WASTE_BYTES = 4 * JSON_MAX_EVENT_MIB * MIB,
+    WASTE_BYTES = 4 * MIB * JSON_MAX_EVENT_MIB,
 };
 
 struct document {

@@ -76,7 +76,7 @@ bool json_window_refill(struct json_window *window)
         scan->end += MAX(got, 0);
         has_room = got > 0 && room - (size_t)got >= UTF8_MAX_BYTES;
     }
-    memset(scan->end, 0, 2 * JSON_PADDING_BYTES);
+    memset(scan->end, 0, (size_t)2 * JSON_PADDING_BYTES);
     return has_more && !window->has_failed;
 }
 

@@ -275,7 +275,7 @@ void parsed_members_scan(struct parsed_members *members, struct json_value objec
     if (object.type != JSON_OBJECT)
         return;
     struct json_scan scan = json_scan_within(object);
-    struct json_value key, value;
+    struct json_value key = {0}, value = {0};
     while (json_scan_key(&scan, !members->count, &key) && scan_member_value(&scan, &value) &&
            !(members->is_partial = members->count == PARSED_MAX_MEMBERS))
         members->items[members->count++] = (struct parsed_member){json_text(&key), value, false};
