@@ -204,10 +204,13 @@ def test_a_real_export_agrees_with_torch_profilers_own_table(reader, python):
     assert [step["step"] for step in steps_of(reader, trace)] == [2, 3, 4]
     shapes = pick(reader.stats(trace, "--by", "shape").result["spans"], "name", "shapes", "count")
     assert ("aten::relu", "[[32, 128]]", 3) in shapes
+    layers = pick(reader.stats(trace, "--by", "layer").result["spans"], "name", "count")
+    assert sorted(layers) == [("Linear_0", 3), ("ReLU_0", 3), ("Sequential_0", 3)]
     samples = [e["args"] for e in chrome.load_events(trace) if e["name"] == "[memory]"]
     (device,) = reader.memory(trace)
     assert device["peak_bytes"] == max(sample["Total Allocated"] for sample in samples)
     assert "AddmmBackward0" in [row["operator"] for row in device["operators_at_peak"]]
+    assert "backward" not in [row["pass"] for row in device["layers_at_peak"]]
 
 
 # ---- Others ----

@@ -146,7 +146,8 @@ static void put_layer(struct filling *filling, uint32_t layer)
     const struct name_table *names = filling->stream->names;
     enum name_role role = name_role_of(&filling->columns->rows.roles, names, layer);
     const char *pass = role == ROLE_LAYER_BACKWARD ? "backward" : "forward";
-    put_word(filling, SPAN_LAYER, layer, role_is_layer(role) ? names->names[layer].name : "");
+    put_word(filling, SPAN_LAYER, layer,
+             role_is_layer(role) ? layer_path_of(names->names[layer].name) : "");
     put_word(filling, SPAN_LAYER_PASS, layer, role_is_layer(role) ? pass : "");
 }
 

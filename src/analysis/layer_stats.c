@@ -10,7 +10,8 @@ struct call {
 
 static struct layer *layer_of(struct layer_stats *stats, const struct stream *stream, uint32_t name)
 {
-    struct layer *layer = layer_tree_find(&stats->tree, stream->names->names[name].name);
+    struct layer *layer =
+        layer_tree_find(&stats->tree, layer_path_of(stream->names->names[name].name));
     stats->out_of_memory |= !layer;
     return layer;
 }

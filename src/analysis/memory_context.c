@@ -31,6 +31,7 @@ enum span_role span_role_of(const char *category, const char **name)
     case ROLE_OPERATOR:
         return SPAN_IS_OPERATOR;
     case ROLE_LAYER:
+        *name = layer_path_of(*name);
         return SPAN_IS_LAYER;
     case ROLE_LAYER_BACKWARD:
         return SPAN_IS_BACKWARD_LAYER;

@@ -25,8 +25,8 @@ const char *memory_pass_of(const struct memory *memory, uint32_t layer)
 {
     if (layer == NO_NAME)
         return NULL;
-    return strcmp(memory->names.names[layer].category, CATEGORY_LAYER) == 0 ? "forward"
-                                                                            : "backward";
+    return strcmp(memory->names.names[layer].category, CATEGORY_LAYER_BACKWARD) == 0 ? "backward"
+                                                                                     : "forward";
 }
 
 static struct memory_holder holder_for(const struct memory *memory, struct holder_key key)

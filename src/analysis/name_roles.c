@@ -5,6 +5,15 @@
 #include "base/array.h"
 #include "event/event.h"
 
+#define PYTORCH_MODULE "nn.Module: "
+
+const char *layer_path_of(const char *name)
+{
+    return strncmp(name, PYTORCH_MODULE, strlen(PYTORCH_MODULE)) == 0
+               ? name + strlen(PYTORCH_MODULE)
+               : name;
+}
+
 /* Older versions of PyTorch file a step with the operators. Its copy on a GPU is no step. */
 int64_t name_step_number(const struct name *name)
 {
@@ -36,6 +45,7 @@ enum name_role name_role(const struct name *name)
         /* torch.profiler's */
         {"cpu_op", "", ROLE_OPERATOR},
         {"Operator", "", ROLE_OPERATOR},
+        {"python_function", PYTORCH_MODULE, ROLE_LAYER},
         /* TensorFlow's, and ONNX Runtime's */
         {"Op", "", ROLE_OPERATOR},
         {"Node", "", ROLE_OPERATOR},

@@ -21,6 +21,9 @@ enum name_role {
 /* Negative unless it is such a name, whose role is a Frame's. */
 int64_t name_step_number(const struct name *name);
 
+/* A layer's name, without what torch.profiler puts before it. */
+const char *layer_path_of(const char *name);
+
 enum name_role name_role(const struct name *name);
 
 /* All zero is empty. */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "analysis/name_roles.h"
 #include "render/display.h"
 #include "render/grid.h"
 #include "render/memory_render.h"
@@ -72,8 +73,8 @@ static void put_holder(struct buffer *line, const struct memory_holder *holder,
     buffer_put_text(line, *holder->name ? holder->name : "\"\"");
     if (holder->pass)
         buffer_printf(line, " (%s)", holder->pass);
-    else if (*holder->category && strcmp(holder->category, CATEGORY_OPERATOR) != 0 &&
-             strcmp(holder->category, CATEGORY_CUSTOM_OPERATOR) != 0)
+    else if (*holder->category && name_role(&(struct name){.category = holder->category,
+                                                           .name = holder->name}) != ROLE_OPERATOR)
         buffer_printf(line, "  [%s]", holder->category);
 }
 
