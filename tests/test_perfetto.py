@@ -84,7 +84,7 @@ def test_every_kind_of_event_recorded_killed_and_recovered(cli, c_program, journ
             "debug.fused": "true",
             "debug.mode": "symbolic",
             "debug.scale": "0.5",
-            "debug.shape": "2×3",
+            "debug.shape": "2\u00d73",
         }
         assert [row[:3] for row in counters] == [
             ["Memory: cpu/0", "bytes", 9],
@@ -231,3 +231,11 @@ def test_a_block_in_python_has_its_table(python, tmp_path):
     )
     assert [row["name"] for row in json.loads(result.stdout)["spans"]] == ["step"]
     assert any(b"step" in zlib.decompress(x) for x in compressed_parts(tmp_path / "t.pftrace"))
+
+
+def test_odd_names_and_tangled_threads(cli, c_program, tmp_path):
+    cli("run", "-o", "t.ops", "--", c_program("awkward_trace.c"))
+    cli("convert", "t.ops", "-o", "t.pftrace")
+    ours = chrome.stats_totals(stats_of(cli, "t.ops"))
+    theirs = viewers.perfetto_totals(tmp_path / "t.pftrace")
+    assert {key: theirs.get(key) for key in ours} == ours

@@ -25,11 +25,20 @@ ODD_IDS = [0, -1, 2, 2**22, 2**32 + 2, 2**63 + 5, "name"]
 
 
 def span(category, name, pid, tid, ts, dur):
-    return dict(ph="X", cat=category, name=name, pid=pid, tid=tid, ts=ts, dur=dur)
+    return {"ph": "X", "cat": category, "name": name, "pid": pid, "tid": tid, "ts": ts, "dur": dur}
 
 
 def point(phase, number, tid, ts, name="launch"):
-    return dict(ph=phase, cat=name, name=name, id=number, pid=50, tid=tid, ts=ts, bp="e")
+    return {
+        "ph": phase,
+        "cat": name,
+        "name": name,
+        "id": number,
+        "pid": 50,
+        "tid": tid,
+        "ts": ts,
+        "bp": "e",
+    }
 
 
 def spans_on_odd_ids(rank):
@@ -115,7 +124,7 @@ def test_ids_ties_and_arrows(cli, tmp_path, output):
 def pids_after_merging(cli, tmp_path, *files):
     """Each file is a host and the starts of its spans, all with one pid and one tid."""
     for number, (host, starts) in enumerate(files):
-        named = dict(ph="M", name="process_name", pid=9, args={"name": "job", "host": host})
+        named = {"ph": "M", "name": "process_name", "pid": 9, "args": {"name": "job", "host": host}}
         spans = [span("id", str(number), 9, 9, start, 5) for start in starts]
         (tmp_path / f"{number}.json").write_text(json.dumps([named, *spans]))
     cli("convert", *(f"{number}.json" for number in range(len(files))), "-o", "out.json")
