@@ -30,6 +30,8 @@ struct time_use find_time_use(const struct stats *stats)
             consider(&use.labels, row);
         else if (kind_is_device_work(kind))
             consider(&use.device, row);
+        if (kind == KIND_OPERATOR)
+            consider(&use.operators, row);
         if (kind == KIND_DEVICE_COPY)
             saturating_add(&use.copy_ns, row->spans.self_ns);
     }
@@ -84,14 +86,14 @@ struct track_use find_device_use(const struct overview *overview)
     return use;
 }
 
-struct track_use find_thread_use(const struct overview *overview, int64_t interval_ns)
+struct track_use find_thread_use(const struct overview *overview)
 {
-    struct track_use use = {.interval_ns = interval_ns};
+    struct track_use use = {.interval_ns = MAX(overview->to_ns - overview->from_ns, 0)};
     for (size_t i = 0; i < overview->track_count; i++) {
         const struct overview_track *track = overview->tracks[i];
         if (!track->is_device && track->busy_ns) {
             add_track(&use, track);
-            use.idle_count += track->busy_ns < interval_ns / IDLE_DIVISOR;
+            use.idle_count += track->busy_ns < use.interval_ns / IDLE_DIVISOR;
         }
     }
     return use;

@@ -15,8 +15,9 @@ struct leaders {
 };
 
 struct time_use {
-    struct leaders host;   /* operators, calls and the like */
-    struct leaders labels; /* layers and annotations: time in them that is in nothing else */
+    struct leaders host;      /* operators, calls and the like */
+    struct leaders operators; /* a part of those */
+    struct leaders labels;    /* layers and annotations: time in them that is in nothing else */
     struct leaders device;
     int64_t copy_ns; /* the part of the devices' time that is no kernel */
     int64_t span_count;
@@ -35,7 +36,7 @@ struct slow_layer find_slow_layer(const struct layer_tree *tree);
 /* A layer's two passes together. `measures` is its `own` or its `total`. */
 int64_t layer_time_ns(const int64_t *measures);
 
-/* How busy some tracks were, from the first moment that any was to the last. */
+/* How busy some tracks were, over an interval. */
 struct track_use {
     const struct overview_track *busiest; /* NULL if none ever was */
     size_t count;
@@ -44,11 +45,11 @@ struct track_use {
     int64_t interval_ns;
 };
 
-/* The device streams of the process whose busiest is the busiest of all. */
+/* The device streams of the process that has the busiest, from their first work to their last. */
 struct track_use find_device_use(const struct overview *overview);
 
-/* Every thread. The interval is the one given. */
-struct track_use find_thread_use(const struct overview *overview, int64_t interval_ns);
+/* Every thread, from the first span to the last. */
+struct track_use find_thread_use(const struct overview *overview);
 
 /* The grouping that says most about who held a peak, or MEMORY_GROUPINGS if none names anyone. */
 enum memory_grouping find_telling_grouping(const struct memory_device *device);

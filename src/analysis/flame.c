@@ -12,8 +12,7 @@ struct call {
 
 static bool is_passed_over(struct span_name name)
 {
-    return !name.row || name.kind == KIND_STEP || name.kind == KIND_SESSION ||
-           name.kind == KIND_DEVICE_NOTE;
+    return !name.row || kind_is_period(name.kind) || name.kind == KIND_DEVICE_NOTE;
 }
 
 static uint32_t root_for(struct span_name name)

@@ -40,7 +40,7 @@ static uint32_t add_track(struct overview *overview, const struct track *track)
     if (!kept)
         return IGNORED;
     kept->tid = track->tid;
-    kept->process = overview->process_count;
+    kept->process = overview->stream_count;
     take_name(kept, track);
     overview->tracks[overview->track_count] = kept;
     return (uint32_t)overview->track_count++;
@@ -76,6 +76,9 @@ static void sink_to_place(struct overview_span *heap, size_t count, struct overv
 
 static void offer_span(struct overview *overview, struct overview_span span)
 {
+    span.number = overview->offered_count++;
+    overview->from_ns = MIN(overview->from_ns, span.start_ns);
+    overview->to_ns = MAX(overview->to_ns, span.start_ns + span.duration_ns);
     if (overview->span_count == OVERVIEW_MAX_SPANS) {
         int64_t shortest_ns = overview->spans[0].duration_ns;
         int64_t omitted_ns = MIN(shortest_ns, span.duration_ns);
@@ -97,8 +100,7 @@ static void offer_span(struct overview *overview, struct overview_span span)
 
 static bool is_work(enum span_kind kind)
 {
-    return kind != KIND_ANNOTATION && kind != KIND_DEVICE_NOTE && kind != KIND_STEP &&
-           kind != KIND_SESSION;
+    return kind != KIND_ANNOTATION && kind != KIND_DEVICE_NOTE && !kind_is_period(kind);
 }
 
 static void add_busy(struct overview_track *track, int64_t from_ns, int64_t to_ns)
@@ -134,7 +136,7 @@ static void take_span_event(struct overview *overview, const struct stream *stre
                             const struct track *track, const struct event *event)
 {
     struct span_name name = span_name_of(overview->names, stream->names, event->name);
-    uint32_t place = name.row && name.kind != KIND_SESSION ? place_of(overview, track) : IGNORED;
+    uint32_t place = name.row && name.kind != KIND_SUMMARY ? place_of(overview, track) : IGNORED;
     if (place == IGNORED)
         return;
     struct overview_track *kept = overview->tracks[place];
@@ -147,7 +149,7 @@ static void take_span_event(struct overview *overview, const struct stream *stre
     kept->has_steps |= name.kind == KIND_STEP;
     int64_t start_ns = MAX(event->span.start_ns, 0);
     offer_span(overview, (struct overview_span){start_ns, MAX(event->time_ns, start_ns) - start_ns,
-                                                name.row, place, false});
+                                                name.row, place, .is_unfinished = false});
 }
 
 static void write_events(struct sink *sink, const struct stream *stream, const struct track *track,
@@ -170,14 +172,14 @@ static void take_unfinished(struct overview *overview, const struct stream *stre
                             const struct track *track)
 {
     const struct overview_slot *slot = known_slot(overview, track);
-    for (size_t i = 0; slot && slot->place != IGNORED && i < track->open_count; i++) {
+    for (size_t i = track->open_count; slot && slot->place != IGNORED && i-- > 0;) {
         const struct open_span *open = &track->open[i];
         const struct stats_row *row = span_name_of(overview->names, stream->names, open->name).row;
         int64_t start_ns = MAX(open->start_ns, 0);
         if (row && open->state != OPEN_ENDED)
             offer_span(overview,
                        (struct overview_span){start_ns, MAX(stream->to_ns, start_ns) - start_ns,
-                                              row, slot->place, true});
+                                              row, slot->place, .is_unfinished = true});
     }
 }
 
@@ -187,14 +189,17 @@ static void end_stream(struct sink *sink, const struct stream *stream)
     for (size_t i = 0; i < stream->track_count; i++)
         if (stream->tracks[i])
             take_unfinished(overview, stream, stream->tracks[i]);
+    bool is_device = overview->stream_first_track < overview->track_count;
     for (; overview->stream_first_track < overview->track_count; overview->stream_first_track++) {
         struct overview_track *kept = overview->tracks[overview->stream_first_track];
         text_copy(kept->process_name, sizeof kept->process_name, text_of(stream->process.name));
         text_copy(kept->host, sizeof kept->host, text_of(stream->process.host));
         kept->pid = stream->process.pid;
         kept->rank = stream->process.rank;
+        is_device &= kept->is_device;
     }
-    overview->process_count += overview->stream_has_spans;
+    overview->stream_count += overview->stream_has_spans;
+    overview->process_count += overview->stream_has_spans && !is_device;
     overview->stream_has_spans = false;
 }
 
@@ -203,6 +208,7 @@ void overview_init(struct overview *overview, struct span_names *names)
     *overview =
         (struct overview){.sink = {.write = write_events, .end = end_stream, .ignores_args = true},
                           .names = names,
+                          .from_ns = INT64_MAX,
                           .longest_omitted_ns = -1};
 }
 

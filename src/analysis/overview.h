@@ -34,6 +34,7 @@ struct overview_span {
     const struct stats_row *row;
     uint32_t track; /* its place in `tracks` */
     bool is_unfinished;
+    uint64_t number; /* in the order of their ends: of two that coincide, the outer is later */
 };
 
 struct overview {
@@ -43,11 +44,15 @@ struct overview {
     struct overview_track *tracks[OVERVIEW_MAX_TRACKS]; /* the first that had spans, as they came */
     size_t track_count;
     int64_t ignored_tracks; /* the later ones */
-    size_t process_count;   /* of those with spans */
+    size_t stream_count;    /* of those with spans */
+    size_t process_count;   /* the same, less those that stand for a device */
+    int64_t from_ns;        /* around the spans of these tracks, once there is one */
+    int64_t to_ns;
 
     struct overview_span *spans; /* a heap: the first is the shortest */
     size_t span_count;
     size_t span_capacity;
+    uint64_t offered_count;
     int64_t longest_omitted_ns; /* negative while every span of these tracks is kept */
 
     struct overview_slot *slots;

@@ -23,7 +23,7 @@ enum span_kind span_kind_of(const struct stats_row *row)
         {"user_annotation", KIND_ANNOTATION},
         {"gpu_user_annotation", KIND_DEVICE_NOTE},
         {"cuda_sync", KIND_DEVICE_NOTE},
-        {"Trace", KIND_SESSION},
+        {"Trace", KIND_SUMMARY},
     };
     enum name_role role = name_role(&(struct name){.category = row->category, .name = row->name});
     if (role == ROLE_OPERATOR)
@@ -35,7 +35,9 @@ enum span_kind span_kind_of(const struct stats_row *row)
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (strcmp(row->category, known[i].category) == 0)
             return known[i].kind;
-    return KIND_OTHER;
+    /* clang -ftime-trace ends with a sum for each name, on a thread that it makes up. */
+    bool is_sum = !*row->category && strncmp(row->name, "Total ", strlen("Total ")) == 0;
+    return is_sum ? KIND_SUMMARY : KIND_OTHER;
 }
 
 struct span_name span_name_of(struct span_names *known, const struct name_table *names,

@@ -14,7 +14,7 @@ enum span_kind {
     KIND_ANNOTATION,  /* a label around other work */
     KIND_DEVICE_NOTE, /* a label or a wait on an accelerator's track: it ran nothing */
     KIND_STEP,
-    KIND_SESSION, /* another profiler's own span around its whole recording */
+    KIND_SUMMARY, /* another profiler's own span: around its whole recording, or a sum */
     SPAN_KINDS
 };
 
@@ -23,6 +23,12 @@ enum span_kind span_kind_of(const struct stats_row *row);
 static inline bool kind_is_device_work(enum span_kind kind)
 {
     return kind == KIND_DEVICE || kind == KIND_DEVICE_COPY;
+}
+
+/* It marks out a stretch of the run, so its self time is no time spent on anything. */
+static inline bool kind_is_period(enum span_kind kind)
+{
+    return kind == KIND_STEP || kind == KIND_SUMMARY;
 }
 
 /* A name of a stream, as one that lasts for the whole trace. */

@@ -1,10 +1,11 @@
 #include "analysis/step_times.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "analysis/saturate.h"
 
-enum { FEWEST_FOR_OUTLIERS = 3, FEWEST_FOR_DRIFT = 20 };
+enum { FEWEST_FOR_OUTLIERS = 3, FEWEST_FOR_DRIFT = 20, OUTLIER_DEVIATIONS = 6 };
 
 static const struct stepping_process *longest_stepping(const struct steps *steps)
 {
@@ -48,15 +49,17 @@ static int64_t median_of(const struct step *steps, size_t count, int64_t *scratc
     return sort_for_median(scratch, count);
 }
 
-/* Half as long again as the median, and past Tukey's outer fence, so that steps which always vary
- * widely have no outliers. */
-static int64_t outlier_limit_ns(const int64_t *sorted, size_t count, int64_t median_ns)
+/* Half as long again as the median, and far beyond the median deviation from it, so that steps
+ * which always vary widely have no outliers. It overwrites the durations. */
+static int64_t outlier_limit_ns(int64_t *durations, size_t count, int64_t median_ns)
 {
-    int64_t fence_ns = sorted[(count - 1) * 3 / 4], spread_ns = fence_ns - sorted[(count - 1) / 4];
-    for (int i = 0; i < 3; i++)
-        saturating_add(&fence_ns, spread_ns);
-    saturating_add(&median_ns, median_ns / 2);
-    return count < FEWEST_FOR_OUTLIERS ? INT64_MAX : MAX(fence_ns, median_ns);
+    if (count < FEWEST_FOR_OUTLIERS)
+        return INT64_MAX;
+    for (size_t i = 0; i < count; i++)
+        durations[i] = imaxabs(durations[i] - median_ns);
+    int64_t deviation_ns = MIN(sort_for_median(durations, count), INT64_MAX / OUTLIER_DEVIATIONS);
+    saturating_add(&median_ns, MAX(median_ns / 2, deviation_ns * OUTLIER_DEVIATIONS));
+    return median_ns;
 }
 
 static void keep_slower(const struct step **slowest, const struct step *step)

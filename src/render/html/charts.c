@@ -208,7 +208,7 @@ const struct page_section memory_section = {
     .title = "Memory",
     .view = "memory",
     .caption = "What was allocated on each device, over time.",
-    .hint = "Leave <code>profile_memory</code> on for PyTorch, or record any program with "
+    .hint = "Record PyTorch with <code>profile_memory</code> on, or any program with "
             "<code>opscope run --malloc</code>.",
     .has_data = has_memory,
     .put = put_memory};

@@ -4,13 +4,15 @@
 // By the name in a section's data-view. Each is called with that element and the section's data.
 const views = {};
 
-const NAMES = JSON.parse(document.getElementById('names').textContent).map(
-  ([text, category, kind]) => ({text: text || '""', category, kind}));
-const nameAt = index => NAMES[index] ?? {text: '(name left out)', category: '', kind: 'other'};
+// A label is for where there is no room for the category.
+const makeName = ([text, category = '', kind = 'other']) => ({text: text || '""', category, kind,
+  label: category === 'layer,backward' ? `${text} (backward)` : text});
+const NAMES = JSON.parse(document.getElementById('names').textContent).map(makeName);
+const nameAt = index => NAMES[index] ?? makeName(['(name left out)']);
 
 const KIND_TITLES = {
-  label: 'step or annotation', layer: 'layer', operator: 'operator', runtime: 'runtime call',
-  device: 'GPU', other: 'other',
+  step: 'step', label: 'annotation', layer: 'layer', operator: 'operator',
+  runtime: 'runtime call', device: 'GPU', other: 'other',
 };
 
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);

@@ -109,6 +109,12 @@ static void say_host_time(const struct page_writer *page, struct buffer *out)
         return;
     start(out, use->device.rows[0] ? "CPU time" : "Time", spans_section.id);
     say_leaders(out, leaders, use->device.rows[0] ? "the traced CPU time" : "the traced time");
+    const struct stats_row *operator_row = use->operators.rows[0];
+    if (operator_row && operator_row != leaders->rows[0])
+        buffer_printf(out, " Among operators %s leads, with %s of their %s.",
+                      html_name(operator_row->name).text,
+                      format_share(operator_row->spans.self_ns, use->operators.self_ns).text,
+                      html_duration(use->operators.self_ns).text);
     if (leaders == &use->host && use->labels.self_ns > use->host.self_ns / 4)
         buffer_printf(out,
                       " Another %s passed in layers or annotations with nothing traced within, "
@@ -170,16 +176,21 @@ static void say_steps(const struct page_writer *page, struct buffer *out)
     if (!steps->count)
         return;
     start(out, "Steps", steps_section.id);
-    buffer_printf(out, "The %s step takes %s.", steps->count == 1 ? "only" : "median",
-                  html_duration(steps->median_ns).text);
-    go_on(out);
-    if (steps->count > 1) {
-        buffer_printf(out, " There are %s", format_count((int64_t)steps->count).text);
-        if (steps->process_count > 1)
-            buffer_printf(out, " in %zu processes", steps->process_count);
-        buffer_printf(out, "%s from %s to %s.",
-                      steps->warm_up_count ? ". After the warm-up they take" : ",",
+    if (steps->count == 2)
+        buffer_printf(out, "The quicker of two steps takes %s, and the slower %s.",
                       html_duration(steps->min_ns).text, html_duration(steps->max_ns).text);
+    else
+        buffer_printf(out, "The %s step takes %s.", steps->count == 1 ? "only" : "median",
+                      html_duration(steps->median_ns).text);
+    go_on(out);
+    if (steps->count > 2) {
+        buffer_printf(out, " %s %s steps", steps->warm_up_count ? "Warm-up aside, the" : "The",
+                      format_count((int64_t)steps->count).text);
+        if (steps->process_count > 1)
+            buffer_printf(out, " of %s processes",
+                          format_count((int64_t)steps->process_count).text);
+        buffer_printf(out, " range from %s to %s.", html_duration(steps->min_ns).text,
+                      html_duration(steps->max_ns).text);
     }
     finish(out);
 }
@@ -297,7 +308,7 @@ static void say_device_use(const struct page_writer *page, struct buffer *out)
                   html_duration(use.interval_ns).text);
     if (use.count > 1)
         buffer_printf(out, " Of %zu streams, the busiest is %s, at %s.", use.count,
-                      html_track(use.busiest).text,
+                      html_track(use.busiest, false).text,
                       format_share(use.busiest->busy_ns, use.interval_ns).text);
     if (page->content->overview->process_count > 1 && use.busiest->rank.is_known)
         buffer_printf(out, " This is rank %" PRIu32 ", which has the busiest stream of all.",
@@ -307,25 +318,27 @@ static void say_device_use(const struct page_writer *page, struct buffer *out)
 
 static void say_thread_use(const struct page_writer *page, struct buffer *out)
 {
-    struct track_use use = find_thread_use(page->content->overview, page->duration_ns);
+    const struct overview *overview = page->content->overview;
+    struct track_use use = find_thread_use(overview);
     if (!use.busiest || !use.interval_ns || page->content->is_sifted)
         return;
     int64_t busy_ns = MIN(use.busiest->busy_ns, use.interval_ns);
     start(out, "Threads", timeline_section.id);
     if (use.count == 1)
-        buffer_put_text(out, "One thread does the traced work,");
+        buffer_put_text(out, "The only thread with traced work");
     else
-        buffer_printf(out, "The busiest of %s%s threads is %s,",
-                      page->content->overview->ignored_tracks ? "the first " : "",
-                      format_count((int64_t)use.count).text, html_track(use.busiest).text);
-    buffer_printf(out, " and it is in a span for %s of the trace.",
-                  format_share(busy_ns, use.interval_ns).text);
+        buffer_printf(out, "The busiest of %s%s threads, %s,",
+                      overview->ignored_tracks ? "the first " : "",
+                      format_count((int64_t)use.count).text,
+                      html_track(use.busiest, overview->process_count > 1).text);
+    buffer_printf(out, " is busy for %s of the time", format_share(busy_ns, use.interval_ns).text);
     go_on(out);
+    buffer_put_text(out, " from the first span to the last.");
     if (busy_ns < use.interval_ns / 4 * 3)
         buffer_printf(out, " For the other %s it is idle, or in code that is not traced.",
                       html_duration(use.interval_ns - busy_ns).text);
     if (use.idle_count && use.idle_count < use.count)
-        buffer_printf(out, " %s %s busy for under a tenth of the trace.",
+        buffer_printf(out, " %s %s busy for under a tenth of it.",
                       html_counted((int64_t)use.idle_count, "thread").text,
                       use.idle_count == 1 ? "is" : "are");
     finish(out);

@@ -6,7 +6,7 @@ views.flame = (root, data) => {
   for (const [parentAt, name, total, self, count] of data.nodes) { // widest first
     const parent = nodes[parentAt];
     const node = {parent, total, self, count, children: [], depth: parent ? parent.depth + 1 : 0,
-      name: parent ? nameAt(name) : {text: name, category: '', kind: 'label'}};
+      name: parent ? nameAt(name) : makeName([name, '', 'step'])};
     node.root = parent?.root ?? node;
     (parent?.children ?? roots).push(node);
     nodes.push(node);
@@ -26,11 +26,11 @@ views.flame = (root, data) => {
 
   function addFrame(node, left, width, pixels) {
     const frame = button(
-      pixels >= NARROWEST_NAMED && html('bdi', {}, node.name.text),
+      pixels >= NARROWEST_NAMED && html('bdi', {}, node.name.label),
       () => { zoomTo(node); moveTo(node); }, {
         tabindex: -1,
         class: node.depth < zoomed.depth ? 'above' : '',
-        'aria-label': `${node.name.text}, ${format.ns(node.total)}`,
+        'aria-label': `${node.name.label}, ${format.ns(node.total)}`,
         style: {left: `${100 * left}%`, width: `${100 * width}%`,
           top: `${node.depth * ROW_HEIGHT}px`, background: `var(--${node.name.kind})`},
         onpointermove: event => describe(node, event.clientX, event.clientY),
@@ -67,7 +67,7 @@ views.flame = (root, data) => {
     if (!frames.has(current)) current = zoomed;
     frames.get(current).tabIndex = 0;
     if (hadFocus) frames.get(current).focus({preventScroll: true});
-    reset.hidden = !zoomed.parent;
+    reset.disabled = !zoomed.parent;
     choices.forEach((choice, i) => choice.setAttribute('aria-pressed', roots[i] === zoomed.root));
   }
 
@@ -97,7 +97,7 @@ views.flame = (root, data) => {
     Escape: () => zoomTo(zoomed.root),
   });
   const kinds = new Set(nodes.filter(node => node.parent).map(node => node.name.kind));
-  root.append(graph,
-    html('div', {class: 'tools'}, roots.length > 1 && choices, reset, kindLegend(kinds)));
+  root.append(
+    html('div', {class: 'tools'}, roots.length > 1 && choices, reset, kindLegend(kinds)), graph);
   drawToFit(graph, draw);
 };

@@ -56,17 +56,19 @@ static void put_header(const struct page_writer *page, struct buffer *out)
     buffer_printf(out, "<header>\n<p class=\"brand\">opscope report</p>\n<h1><bdi>%s</bdi></h1>\n",
                   html_text(content->title).text);
     if (*content->selection)
-        buffer_printf(out, "<p class=\"caption\">Only the part chosen by <code>%s</code></p>\n",
+        buffer_printf(out,
+                      "<p class=\"caption\">Only the part chosen by <code>%s</code>. Times count "
+                      "from its start.</p>\n",
                       html_text(content->selection).text);
     buffer_put_text(out, "<dl class=\"figures\">\n");
     put_figure(out, "Duration", html_duration(page->duration_ns));
     put_figure(out, "Spans", format_count(page->time_use.span_count));
     if (content->overview->process_count > 1)
         put_figure(out, "Processes", format_count((int64_t)content->overview->process_count));
-    if (content->steps->count) {
+    if (content->steps->count)
         put_figure(out, "Steps", format_count((int64_t)content->steps->count));
+    if (content->steps->count > 2)
         put_figure(out, "Median step", html_duration(content->steps->median_ns));
-    }
     if (page->time_use.device.self_ns)
         put_figure(out, "GPU time", html_duration(page->time_use.device.self_ns));
     const struct memory_device *device;

@@ -6,6 +6,7 @@ views.table = (root, {columns, rows, noun}) => {
   const hasCategories = names.some(name => name.category !== names[0].category);
   const shownColumns = columns.map(([title, unit], i) => ({title, unit, at: i + 1}))
     .filter(({at}) => at === 1 || rows.some(row => row[at]));
+  const isStep = row => nameAt(row[0]).kind === 'step';
   let sortAt = 1, isAscending = false, showsAll = false;
 
   const search = html('input', {
@@ -27,6 +28,7 @@ views.table = (root, {columns, rows, noun}) => {
   }
 
   function compare(a, b) {
+    if (isStep(a) !== isStep(b)) return isStep(a) - isStep(b);
     const order = sortAt ? a[sortAt] - b[sortAt]
       : nameAt(a[0]).text.localeCompare(nameAt(b[0]).text, 'en', {numeric: true});
     return isAscending ? order : -order;
@@ -37,7 +39,7 @@ views.table = (root, {columns, rows, noun}) => {
     const cells = shownColumns.map(({unit, at}) => html('td', {}, format[unit](row[at])));
     if (hasMeter)
       cells.splice(1, 0, html('td', {class: 'meter', 'aria-hidden': true},
-        html('div', {style: {width: `${100 * row[1] / longest}%`}})));
+        !isStep(row) && html('div', {style: {width: `${100 * row[1] / longest}%`}})));
     return html('tr', {},
       html('td', {title: text}, hasCategories && swatch(kind), html('bdi', {class: 'name'}, text),
         hasCategories && aside(category)),
@@ -51,7 +53,7 @@ views.table = (root, {columns, rows, noun}) => {
       return words.every(word => haystack.includes(word));
     }).sort(compare);
     const shown = showsAll ? found : found.slice(0, FIRST_ROWS);
-    const longest = Math.max(1, ...found.map(row => row[1]));
+    const longest = Math.max(1, ...found.map(row => isStep(row) ? 0 : row[1]));
     body.replaceChildren(...shown.map(row => line(row, longest)));
     for (const {at, cell} of headings) {
       if (at === sortAt) cell.setAttribute('aria-sort', isAscending ? 'ascending' : 'descending');

@@ -90,8 +90,11 @@ static void put_integers(struct page_writer *page, const int64_t *values, size_t
 static struct candidate spans_at(const struct page_content *content, size_t place)
 {
     const struct stats_row *row = content->stats->rows[place];
-    return (struct candidate){row->spans.count ? row : NULL,
-                              .measures = {row->spans.self_ns, row->spans.total_ns}};
+    if (!row->spans.count)
+        return (struct candidate){0};
+    if (kind_is_period(span_kind_of(row))) /* torch.profiler has a name for each step */
+        return (struct candidate){.source = row};
+    return (struct candidate){row, .measures = {row->spans.self_ns, row->spans.total_ns}};
 }
 
 static void put_span_cells(struct page_writer *page, const void *source)
@@ -133,7 +136,8 @@ const struct page_section spans_section = {
     .id = "spans",
     .title = "Spans",
     .view = "table",
-    .caption = "Self time is a span\u2019s time less that of the spans nested in it.",
+    .caption = "Self time is a span\u2019s time less that of the spans nested in it. Steps, and "
+               "spans that sum up others, are listed last.",
     .hint = "No span finished. <code>opscope doctor</code> says what can be recorded here.",
     .has_data = has_spans,
     .put = put_spans};

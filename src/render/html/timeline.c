@@ -16,7 +16,7 @@ static bool has_timeline(const struct page_writer *page)
     return page->content->overview->span_count && page->duration_ns;
 }
 
-/* Steps are what a reader finds the way by, so their tracks count as busy throughout. */
+/* A reader finds the way by the steps, so the first process's are shown however idle they are. */
 static int compare_by_interest(const void *left, const void *right)
 {
     const struct shown_track *a = left, *b = right;
@@ -41,7 +41,8 @@ static int compare_spans(const void *left, const void *right)
 {
     const struct overview_span *a = left, *b = right;
     int order = COMPARE(a->start_ns, b->start_ns);
-    return order ? order : COMPARE(b->duration_ns, a->duration_ns);
+    order = order ? order : COMPARE(b->duration_ns, a->duration_ns);
+    return order ? order : COMPARE(b->number, a->number);
 }
 
 static void put_activity(struct page_writer *page, const struct overview_track *track,
@@ -93,6 +94,8 @@ static void put_tracks(struct page_writer *page, const struct shown_track *shown
 {
     unsigned shift = activity_shift_for(page->from_ns, page->from_ns + page->duration_ns);
     data_integer(page, "duration", page->duration_ns);
+    data_integer(page, "firstTime", page->content->overview->from_ns - page->from_ns);
+    data_integer(page, "lastTime", page->content->overview->to_ns - page->from_ns);
     data_integer(page, "slice", (int64_t)1 << shift);
     data_integer(page, "firstSlice", (page->from_ns >> shift << shift) - page->from_ns);
     data_open(page, "tracks", '[');

@@ -17,8 +17,10 @@ function spansInRows(numbers, maxRows) {
   return {rows, tooDeep};
 }
 
-views.timeline = (root, {duration, slice, firstSlice, tracks}) => {
-  const MAX_ROWS = 16, ROW_HEIGHT = 17, STRIP_HEIGHT = 10, AXIS_HEIGHT = 22, SHORTEST_RANGE = 20;
+views.timeline = (root, {duration, firstTime, lastTime, slice, firstSlice, tracks}) => {
+  const MAX_ROWS = 16, ROW_HEIGHT = 17, STRIP_HEIGHT = 10, AXIS_HEIGHT = 22;
+  const NARROWEST_NAMED = 36, SHORTEST_RANGE = 20;
+  const extent = lastTime - firstTime;
   let from = 0, to = duration, dragStart = null, isDue = false;
 
   const axis = html('canvas', {class: 'axis', 'aria-hidden': true});
@@ -34,7 +36,7 @@ views.timeline = (root, {duration, slice, firstSlice, tracks}) => {
       track.process && html('h3', {}, html('bdi', {}, track.process)),
       html('div', {class: 'track'},
         html('div', {title: track.name}, html('bdi', {}, track.name),
-          track.busy > 0 && aside(`${format.share(Math.min(track.busy, duration), duration)} busy`)),
+          track.busy > 0 && aside(`${format.share(Math.min(track.busy, extent), extent)} busy`)),
         track.canvas)]);
   }
 
@@ -79,14 +81,9 @@ views.timeline = (root, {duration, slice, firstSlice, tracks}) => {
   }
 
   function drawName(context, text, left, width, top) {
-    const fitting = Math.floor((width - 6) / 6.2);
-    if (fitting < 4) return;
-    context.save();
-    context.beginPath();
-    context.rect(left, top, width - 3, ROW_HEIGHT);
-    context.clip();
-    context.fillText(text.length > fitting ? `${text.slice(0, fitting - 1)}…` : text, left + 3, top + 12);
-    context.restore();
+    if (width < NARROWEST_NAMED) return;
+    const room = width - 6, fitting = Math.floor(text.length * room / context.measureText(text).width);
+    context.fillText(fitting < text.length ? `${text.slice(0, Math.max(fitting - 2, 1))}…` : text, left + 3, top + 12, room);
   }
 
   function drawRow(row, top, {context, width, x}, colours) {
@@ -104,7 +101,7 @@ views.timeline = (root, {duration, slice, firstSlice, tracks}) => {
         context.fillRect(left, top + ROW_HEIGHT - 3, Math.max(length, 1), 2);
       }
       context.fillStyle = colours.ink;
-      drawName(context, span.name.text, left, length, top);
+      drawName(context, span.name.label, left, length, top);
     }
   }
 
@@ -128,8 +125,7 @@ views.timeline = (root, {duration, slice, firstSlice, tracks}) => {
     length = clamp(length, Math.min(Math.max(SHORTEST_RANGE, duration / 1e12), duration), duration);
     from = clamp(start, 0, duration - length);
     to = from + length;
-    status.textContent =
-      length < duration ? `${format.ns(length)} from ${format.ns(from)}` : `All ${format.ns(duration)}`;
+    status.textContent = `${format.ns(length)}, from ${format.ns(from)}`;
     hideTip();
     if (!isDue) requestAnimationFrame(draw);
     isDue = true;
@@ -138,7 +134,7 @@ views.timeline = (root, {duration, slice, firstSlice, tracks}) => {
   const zoom = (factor, about = (from + to) / 2) =>
     show(about - (about - from) * factor, (to - from) * factor);
   const pan = share => show(from + (to - from) * share, to - from);
-  const reset = () => show(0, duration);
+  const reset = () => show(firstTime, extent);
 
   function timeAt(clientX) {
     const {left, width} = axis.getBoundingClientRect();

@@ -158,10 +158,14 @@ void process_label(const struct overview_track *track, struct buffer *out)
         buffer_printf(out, " on %s", track->host);
 }
 
-struct markup html_track(const struct overview_track *track)
+struct markup html_track(const struct overview_track *track, bool names_process)
 {
     struct buffer label = {0};
     track_label(track, &label);
+    if (names_process) {
+        buffer_put_text(&label, " of ");
+        process_label(track, &label);
+    }
     struct markup markup = html_name(buffer_text(&label));
     buffer_free(&label);
     return markup;
@@ -252,8 +256,8 @@ static int64_t number_of(struct page_writer *page, const struct stats_row *row)
     static const char *const colours[SPAN_KINDS] = {
         [KIND_OTHER] = "other",      [KIND_OPERATOR] = "operator",  [KIND_RUNTIME] = "runtime",
         [KIND_DEVICE] = "device",    [KIND_DEVICE_COPY] = "device", [KIND_LAYER] = "layer",
-        [KIND_ANNOTATION] = "label", [KIND_DEVICE_NOTE] = "label",  [KIND_STEP] = "label",
-        [KIND_SESSION] = "label"};
+        [KIND_ANNOTATION] = "label", [KIND_DEVICE_NOTE] = "label",  [KIND_STEP] = "step",
+        [KIND_SUMMARY] = "step"};
     uint64_t hash = hash_mix(0, (uintptr_t)row);
     struct hash_search search = hash_search_for(hash);
     for (uint32_t at; hash_index_next(&page->name_index, &search, &at);)

@@ -38,7 +38,7 @@ struct markup html_text(const char *text);
 struct markup html_name(const char *name); /* set apart from the sentence around it */
 struct markup html_holder(const struct memory_holder *holder);
 struct markup html_device(const struct memory_report *memory, const struct memory_device *device);
-struct markup html_track(const struct overview_track *track);
+struct markup html_track(const struct overview_track *track, bool names_process);
 struct markup html_counted(int64_t count, const char *noun); /* "1 span", "2 spans" */
 
 /* A line never breaks before the unit. */
