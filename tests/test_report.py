@@ -158,11 +158,11 @@ def test_every_view_adds_up_to_the_table(report, cli, seed):
         starts = itertools.accumulate(track["spans"][::3])
         assert sorted(zip(starts, track["spans"][1::3], strict=True)) == wanted
 
-        busy, reached, length = [0] * len(track["activity"]), 0, timeline["slice"]
+        busy, reached, length = [0] * len(track["activity"]), 0, track["slice"]
         for start, duration in wanted:
             at, reached = max(start, reached), max(reached, start + duration)
             while at < reached:
-                place, offset = divmod(at - timeline["firstSlice"], length)
+                place, offset = divmod(at - track["firstSlice"], length)
                 busy[place] += min(reached - at, length - offset)
                 at += length - offset
         for letter, ns in zip(track["activity"], busy, strict=True):

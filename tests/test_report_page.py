@@ -126,6 +126,9 @@ def test_the_charts_answer_to_keys(browser, training):
 def test_it_fits_any_screen(browser, training, screen):
     browser.open(training, **screen)
     assert browser.run("document.documentElement.scrollWidth <= innerWidth")
+    table = first("#spans .scroll")
+    if "print" in screen:  # paper does not scroll
+        assert browser.run(f"{table}.scrollWidth <= {table}.clientWidth")
     paper = browser.run("getComputedStyle(document.documentElement).backgroundColor")
     assert (int(paper[4:].split(",")[0]) < 128) == ("dark" in screen)
 

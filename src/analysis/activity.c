@@ -9,7 +9,7 @@ static bool reaches(unsigned shift, int64_t from_ns, int64_t to_ns)
     return (to_ns >> shift) - (from_ns >> shift) < ACTIVITY_SLICES;
 }
 
-unsigned activity_shift_for(int64_t from_ns, int64_t to_ns)
+static unsigned shift_for(int64_t from_ns, int64_t to_ns)
 {
     unsigned shift = 0;
     while (!reaches(shift, from_ns, to_ns))
@@ -17,10 +17,9 @@ unsigned activity_shift_for(int64_t from_ns, int64_t to_ns)
     return shift;
 }
 
-void activity_coarsen(struct activity *activity, unsigned shift)
+static void coarsen(struct activity *activity, unsigned shift)
 {
-    if (shift <= activity->shift)
-        return;
+
     double merged[ACTIVITY_SLICES] = {0};
     int64_t first = activity->from_ns >> activity->shift;
     for (int64_t i = 0; i <= (activity->to_ns >> activity->shift) - first; i++)
@@ -37,7 +36,7 @@ void activity_add(struct activity *activity, int64_t from_ns, int64_t to_ns)
     int64_t lowest_ns = activity->is_used ? MIN(activity->from_ns, from_ns) : from_ns;
     int64_t highest_ns = MAX(activity->to_ns, to_ns);
     if (!reaches(activity->shift, lowest_ns, highest_ns))
-        activity_coarsen(activity, activity_shift_for(lowest_ns, highest_ns));
+        coarsen(activity, shift_for(lowest_ns, highest_ns));
     activity->is_used = true;
     activity->from_ns = lowest_ns;
     activity->to_ns = highest_ns;

@@ -19,12 +19,6 @@ struct activity {
 /* Neither time may be negative. Intervals may come in any order. */
 void activity_add(struct activity *activity, int64_t from_ns, int64_t to_ns);
 
-/* The smallest shift at which the slices reach over an interval. */
-unsigned activity_shift_for(int64_t from_ns, int64_t to_ns);
-
-/* Lengthens the slices, if they are shorter. */
-void activity_coarsen(struct activity *activity, unsigned shift);
-
 /* For the slice that starts at `slice << shift`. */
 static inline double activity_busy_ns(const struct activity *activity, int64_t slice)
 {

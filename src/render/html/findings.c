@@ -59,7 +59,8 @@ static void say_losses(const struct page_writer *page, struct buffer *out)
                 "their totals.");
     if (stats->folded_names)
         warning(out, "Some names were folded into <bdi class=\"name\">" NAME_FOLDED "</bdi>.",
-                "There were more than <code>max_names</code>.");
+                "The trace has more than are kept apart. When recording, <code>max_names</code> "
+                "sets the limit.");
 }
 
 static void say_unfinished(const struct page_writer *page, struct buffer *out)
@@ -84,7 +85,7 @@ static void say_leaders(struct buffer *out, const struct leaders *leaders, const
 {
     const struct stats_row *first = leaders->rows[0];
     buffer_printf(out, "%s takes %s of %s.", html_name(first->name).text,
-                  format_share(first->spans.self_ns, leaders->self_ns).text, whose);
+                  html_share(first->spans.self_ns, leaders->self_ns).text, whose);
     go_on(out);
     buffer_printf(out, " That is %s of %s, in %s.", html_duration(first->spans.self_ns).text,
                   html_duration(leaders->self_ns).text,
@@ -96,7 +97,7 @@ static void say_leaders(struct buffer *out, const struct leaders *leaders, const
                       : is_last ? " Next is"
                                 : " Next are",
                       html_name(leaders->rows[i]->name).text,
-                      format_share(leaders->rows[i]->spans.self_ns, leaders->self_ns).text,
+                      html_share(leaders->rows[i]->spans.self_ns, leaders->self_ns).text,
                       is_last ? "." : "");
     }
 }
@@ -113,7 +114,7 @@ static void say_host_time(const struct page_writer *page, struct buffer *out)
     if (operator_row && operator_row != leaders->rows[0])
         buffer_printf(out, " Among operators %s leads, with %s of their %s.",
                       html_name(operator_row->name).text,
-                      format_share(operator_row->spans.self_ns, use->operators.self_ns).text,
+                      html_share(operator_row->spans.self_ns, use->operators.self_ns).text,
                       html_duration(use->operators.self_ns).text);
     if (leaders == &use->host && use->labels.self_ns > use->host.self_ns / 4)
         buffer_printf(out,
@@ -133,7 +134,7 @@ static void say_device_time(const struct page_writer *page, struct buffer *out)
     say_leaders(out, &use->device, "the GPU time");
     if (use->copy_ns > use->device.self_ns / 10)
         buffer_printf(out, " Copies and fills are %s in all.",
-                      format_share(use->copy_ns, use->device.self_ns).text);
+                      html_share(use->copy_ns, use->device.self_ns).text);
     finish(out);
 }
 
@@ -145,8 +146,7 @@ static void say_slow_layer(const struct page_writer *page, struct buffer *out)
     const struct layer_figures *figures = &slow.layer->figures[IN_WHOLE_TRACE];
     start(out, "Layers", layers_section.id);
     buffer_printf(out, "%s is the slowest layer, with %s of the model\u2019s time.",
-                  html_name(slow.layer->row->name).text,
-                  format_share(slow.own_ns, slow.all_ns).text);
+                  html_name(slow.layer->row->name).text, html_share(slow.own_ns, slow.all_ns).text);
     go_on(out);
     int64_t calls = MAX(figures->calls, 1);
     buffer_printf(out, " %s takes %s forward", figures->calls ? "On average, a call" : "It",
@@ -230,7 +230,7 @@ static void say_outliers(const struct page_writer *page, struct buffer *out)
     put_step(out, steps->slowest_outlier, steps->median_ns);
     buffer_printf(out, ". The excess is %s, or %s of the time in steps.",
                   html_duration(steps->outlier_excess_ns).text,
-                  format_share(steps->outlier_excess_ns, steps->total_ns).text);
+                  html_share(steps->outlier_excess_ns, steps->total_ns).text);
     finish(out);
 }
 
@@ -241,7 +241,7 @@ static void say_drift(const struct page_writer *page, struct buffer *out)
     if (!early_ns || late_ns - early_ns <= early_ns / 5)
         return;
     start(out, "Drift", steps_section.id);
-    buffer_printf(out, "Steps became %s slower.", format_share(late_ns - early_ns, early_ns).text);
+    buffer_printf(out, "Steps became %s slower.", html_share(late_ns - early_ns, early_ns).text);
     go_on(out);
     buffer_printf(out, " The median is %s in the first quarter of them, and %s in the last.",
                   html_duration(early_ns).text, html_duration(late_ns).text);
@@ -270,7 +270,7 @@ static void say_peak(const struct page_writer *page, const struct memory_device 
         const struct memory_holder *holder = &device->holders[AT_PEAK][grouping].items[0];
         buffer_printf(out, " %s %s held %s of it, or %s.", holder_nouns[grouping],
                       html_holder(holder).text, html_bytes(holder->bytes).text,
-                      format_share(holder->bytes, device->bytes[AT_PEAK]).text);
+                      html_share(holder->bytes, device->bytes[AT_PEAK]).text);
     }
     if (device->bytes[AT_END] > 0)
         buffer_printf(out, " At the end, %s was still live.",
@@ -299,17 +299,17 @@ static void say_device_use(const struct page_writer *page, struct buffer *out)
     start(out, "GPU use", timeline_section.id);
     if (is_idle)
         buffer_printf(out, "The GPU is idle for %s%s of the time", use.count > 1 ? "at least " : "",
-                      format_share(idle_ns, use.interval_ns).text);
+                      html_share(idle_ns, use.interval_ns).text);
     else
         buffer_printf(out, "The GPU is busy for %s%s of the time", use.count > 1 ? "at least " : "",
-                      format_share(use.busiest->busy_ns, use.interval_ns).text);
+                      html_share(use.busiest->busy_ns, use.interval_ns).text);
     go_on(out);
     buffer_printf(out, " from its first work to its last, which is %s.",
                   html_duration(use.interval_ns).text);
     if (use.count > 1)
         buffer_printf(out, " Of %zu streams, the busiest is %s, at %s.", use.count,
                       html_track(use.busiest, false).text,
-                      format_share(use.busiest->busy_ns, use.interval_ns).text);
+                      html_share(use.busiest->busy_ns, use.interval_ns).text);
     if (page->content->overview->process_count > 1 && use.busiest->rank.is_known)
         buffer_printf(out, " This is rank %" PRIu32 ", which has the busiest stream of all.",
                       use.busiest->rank.number);
@@ -331,7 +331,7 @@ static void say_thread_use(const struct page_writer *page, struct buffer *out)
                       overview->ignored_tracks ? "the first " : "",
                       format_count((int64_t)use.count).text,
                       html_track(use.busiest, overview->process_count > 1).text);
-    buffer_printf(out, " is busy for %s of the time", format_share(busy_ns, use.interval_ns).text);
+    buffer_printf(out, " is busy for %s of the time", html_share(busy_ns, use.interval_ns).text);
     go_on(out);
     buffer_put_text(out, " from the first span to the last.");
     if (busy_ns < use.interval_ns / 4 * 3)

@@ -22,7 +22,7 @@ enum {
     MEMORY_BYTES = PAGE_MAX_DEVICES * (MEMORY_MAX_POINTS * (3 + 3 * INTEGER) +
                                        (3 + 3 * PAGE_MAX_HOLDERS) * (TEXT + 2 * INTEGER)),
     TIMELINE_BYTES = OVERVIEW_MAX_SPANS * (INDEX + 2 * INTEGER) +
-                     PAGE_MAX_TRACKS * (ACTIVITY_SLICES + 2 * TEXT + 4 * INTEGER),
+                     PAGE_MAX_TRACKS * (ACTIVITY_SLICES + 2 * TEXT + 8 * INTEGER),
 };
 
 _Static_assert(FIXED_BYTES + NAMES_MAX_BYTES + TABLES_BYTES + FLAME_BYTES + STEPS_BYTES +

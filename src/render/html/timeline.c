@@ -1,4 +1,5 @@
 /* The data of the timeline: the busiest tracks, each with its activity and its longest spans. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "render/html/writer.h"
@@ -45,20 +46,19 @@ static int compare_spans(const void *left, const void *right)
     return order ? order : COMPARE(b->number, a->number);
 }
 
-static void put_activity(struct page_writer *page, const struct overview_track *track,
-                         unsigned shift)
+static void put_activity(struct page_writer *page, const struct activity *activity)
 {
-    struct activity activity = track->activity;
-    activity_coarsen(&activity, shift);
-    double slice_ns = (double)((int64_t)1 << shift);
-    int64_t first = page->from_ns >> shift, last = (page->from_ns + page->duration_ns) >> shift;
-    buffer_put_text(&page->data, ",\"activity\":\"");
-    for (int64_t i = 0; i <= last - first; i++) {
-        double share = MIN(activity_busy_ns(&activity, first + i) / slice_ns, 1);
-        int level = (int)(share * BUSY_LEVELS + 0.5);
-        buffer_put_char(&page->data, (char)('a' + MAX(level, share > 0)));
+    int64_t slice_ns = (int64_t)1 << activity->shift;
+    int64_t first = activity->from_ns / slice_ns, last = activity->to_ns / slice_ns;
+    char letters[ACTIVITY_SLICES + 1] = {0};
+    for (int64_t i = 0; activity->is_used && i <= last - first; i++) {
+        double share = MIN(activity_busy_ns(activity, first + i) / (double)slice_ns, 1);
+        long level = lround(share * BUSY_LEVELS);
+        letters[i] = (char)('a' + MAX(level, share > 0));
     }
-    buffer_put_char(&page->data, '"');
+    data_integer(page, "slice", slice_ns);
+    data_integer(page, "firstSlice", first * slice_ns - page->from_ns);
+    buffer_printf(&page->data, ",\"activity\":\"%s\"", letters);
 }
 
 /* Three numbers a span: its start, from the last one's; its length, which is -1 less that if it is
@@ -69,7 +69,9 @@ static void put_spans(struct page_writer *page, const struct overview_span *span
     data_open(page, "spans", '[');
     for (const struct overview_span *span = spans;
          span < spans + page->content->overview->span_count; span++) {
-        if (span->track != place)
+        /* Some of those that tie with the longest left out would look like all there were. */
+        if (span->track != place ||
+            span->duration_ns <= page->content->overview->longest_omitted_ns)
             continue;
         data_integer(page, NULL, span->start_ns - last_start_ns);
         data_integer(page, NULL, span->is_unfinished ? -1 - span->duration_ns : span->duration_ns);
@@ -92,12 +94,11 @@ static void put_label(struct page_writer *page, const char *key, const struct ov
 static void put_tracks(struct page_writer *page, const struct shown_track *shown, size_t count,
                        const struct overview_span *spans)
 {
-    unsigned shift = activity_shift_for(page->from_ns, page->from_ns + page->duration_ns);
+
     data_integer(page, "duration", page->duration_ns);
     data_integer(page, "firstTime", page->content->overview->from_ns - page->from_ns);
     data_integer(page, "lastTime", page->content->overview->to_ns - page->from_ns);
-    data_integer(page, "slice", (int64_t)1 << shift);
-    data_integer(page, "firstSlice", (page->from_ns >> shift << shift) - page->from_ns);
+    data_integer(page, "lacksSpans", page->content->overview->longest_omitted_ns >= 0);
     data_open(page, "tracks", '[');
     for (size_t i = 0; i < count; i++) {
         const struct overview_track *track = shown[i].track;
@@ -106,7 +107,7 @@ static void put_tracks(struct page_writer *page, const struct shown_track *shown
             put_label(page, "process", track, process_label);
         put_label(page, "name", track, track_label);
         data_integer(page, "busy", track->busy_ns);
-        put_activity(page, track, shift);
+        put_activity(page, &track->activity);
         put_spans(page, spans, shown[i].place);
         data_close(page, '}');
     }

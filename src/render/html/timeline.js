@@ -17,8 +17,8 @@ function spansInRows(numbers, maxRows) {
   return {rows, tooDeep};
 }
 
-views.timeline = (root, {duration, firstTime, lastTime, slice, firstSlice, tracks}) => {
-  const MAX_ROWS = 16, ROW_HEIGHT = 17, STRIP_HEIGHT = 10, AXIS_HEIGHT = 22;
+views.timeline = (root, {duration, firstTime, lastTime, lacksSpans, tracks}) => {
+  const MAX_ROWS = 16, ROW_HEIGHT = 17, STRIP_HEIGHT = lacksSpans ? 26 : 10, AXIS_HEIGHT = 22;
   const NARROWEST_NAMED = 36, SHORTEST_RANGE = 20;
   const extent = lastTime - firstTime;
   let from = 0, to = duration, dragStart = null, isDue = false;
@@ -71,8 +71,8 @@ views.timeline = (root, {duration, firstTime, lastTime, slice, firstSlice, track
     context.beginPath();
     [...track.activity].forEach((letter, i) => {
       const height = STRIP_HEIGHT * (letter.charCodeAt(0) - 97) / 25;
-      const left = Math.max(x(firstSlice + i * slice), 0);
-      const right = Math.min(x(firstSlice + (i + 1) * slice), width);
+      const left = Math.max(x(track.firstSlice + i * track.slice), 0);
+      const right = Math.min(x(track.firstSlice + (i + 1) * track.slice), width);
       if (height && right > left)
         context.rect(left, STRIP_HEIGHT, right - left, -Math.max(height, 1));
     });

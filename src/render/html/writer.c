@@ -178,6 +178,15 @@ struct markup html_counted(int64_t count, const char *noun)
     return markup_of(&text);
 }
 
+struct figure html_share(int64_t part, int64_t whole)
+{
+    struct figure plain = format_share(part, whole), escaped;
+    if (plain.text[0] != '<')
+        return plain;
+    snprintf(escaped.text, sizeof escaped.text, "&lt;%.16s", plain.text + 1);
+    return escaped;
+}
+
 static struct figure typeset(struct figure plain)
 {
     char *space = strchr(plain.text, ' ');

@@ -41,6 +41,8 @@ struct markup html_device(const struct memory_report *memory, const struct memor
 struct markup html_track(const struct overview_track *track, bool names_process);
 struct markup html_counted(int64_t count, const char *noun); /* "1 span", "2 spans" */
 
+struct figure html_share(int64_t part, int64_t whole);
+
 /* A line never breaks before the unit. */
 struct figure html_duration(int64_t ns);
 struct figure html_bytes(int64_t bytes);
