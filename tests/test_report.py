@@ -9,6 +9,7 @@ import pytest
 
 from support import ops_builder as ops
 from support import report_traces as traces
+from support.jobs import autostart, finish, tell
 from support.report_traces import Page, span, steps
 
 
@@ -112,8 +113,18 @@ def test_the_holder_of_a_real_recording_s_peak(cli, c_program, tmp_path):
     """)
     cli("run", "--malloc", "--", program)
     cli("report", "profile.ops", "-o", "out.html")
-    finding = Page(tmp_path / "out.html").findings["Memory"]
-    assert "during hog. Allocations by hog held 50.0 MB of it" in finding
+    findings = Page(tmp_path / "out.html").findings
+    assert "Incomplete" not in findings
+    assert "during hog. Allocations by hog held 50.0 MB of it" in findings["Memory"]
+
+
+def test_a_start_that_keep_last_deleted_is_told_of(cli, converse, actor, tmp_path, journals):
+    process = converse([actor, "-"], env=autostart("t.ops", journals, keep_last="20000B"))
+    for command in ["spans:5000:job", "dump"] * 60:
+        tell(process, command)
+    finish(process)
+    cli("report", "t.ops", "-o", "out.html")
+    assert "keep_last deleted" in Page(tmp_path / "out.html").findings["Incomplete"]
 
 
 def test_sections_without_data_become_hints(report):

@@ -44,7 +44,9 @@ struct span_name span_name_of(struct span_names *known, const struct name_table 
                               uint32_t name)
 {
     if (known->names_uid != names->uid) {
-        span_names_free(known);
+        free(known->items);
+        known->items = NULL;
+        known->capacity = 0;
         known->names_uid = names->uid;
     }
     if (name >= names->count)
@@ -65,5 +67,4 @@ struct span_name span_name_of(struct span_names *known, const struct name_table 
 void span_names_free(struct span_names *known)
 {
     free(known->items);
-    *known = (struct span_names){.stats = known->stats};
 }

@@ -84,6 +84,22 @@ static bool read_trace(struct study *study, struct error *error)
              selected_preview(&study->trace, &study->work.sink, error)));
 }
 
+/* Only a sink that takes summaries is told that keep_last deleted events. It decodes next to
+ * nothing, and the real reading has reported any fault. */
+static bool lacks_start(const struct inputs *inputs)
+{
+    struct read_options options = {.is_fresh = true, .is_quiet = true};
+    struct stats *summary = stats_create();
+    warnings_mute(true);
+    for (size_t i = 0; summary && i < inputs->count; i++)
+        if (trace_is_ops(trace_input_path(inputs->paths[i])))
+            trace_read(&inputs->paths[i], 1, options, stats_sink(summary), NULL);
+    warnings_mute(false);
+    bool is_lacking = summary && summary->kept_from_ns;
+    stats_destroy(summary);
+    return is_lacking;
+}
+
 static bool analyse(struct study *study, struct error *error)
 {
     study->names.stats = study->stats = stats_create();
@@ -156,6 +172,7 @@ static bool write_page(struct request *request, const struct study *study, struc
                                .is_sifted = selection_has_subject(selection, SUBJECT_NAME) ||
                                             selection_has_subject(selection, SUBJECT_CATEGORY) ||
                                             selection->min_duration_ns,
+                               .lacks_start = lacks_start(&study->trace.inputs),
                                .stats = study->stats,
                                .layers = &study->layers.tree,
                                .steps = &study->step_times,

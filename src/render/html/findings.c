@@ -53,7 +53,7 @@ static void say_losses(const struct page_writer *page, struct buffer *out)
     if (stats->damaged)
         warning(out, "The trace is damaged, cut short or not yet whole.",
                 "Events are missing, and their number is unknown.");
-    if (stats->kept_from_ns)
+    if (page->content->lacks_start)
         warning(out, "The start of the run is not in this report.",
                 "<code>keep_last</code> deleted its events. <code>opscope stats</code> still has "
                 "their totals.");

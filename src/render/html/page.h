@@ -25,6 +25,7 @@ struct page_content {
     const char *title;     /* any bytes */
     const char *selection; /* the options that chose a part of the trace, or "" */
     bool is_sifted;        /* spans were left out by name or length, so gaps mean nothing */
+    bool lacks_start;      /* keep_last deleted it */
     const struct stats *stats;
     const struct layer_tree *layers;
     const struct step_times *steps;

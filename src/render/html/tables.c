@@ -178,7 +178,7 @@ static void put_layers(struct page_writer *page)
         .columns = "[[\"Self\",\"ns\"],[\"Total\",\"ns\"],[\"Calls\",\"number\"],"
                    "[\"Forward\",\"ns\"],[\"Backward\",\"ns\"],[\"Allocated\",\"bytes\"]]",
         .max_rows = PAGE_MAX_LAYER_ROWS,
-        .names_max_bytes = NAMES_MAX_BYTES / 3 * 2,
+        .names_max_bytes = NAMES_MAX_BYTES - NAMES_MAX_BYTES / 3,
         .kept = "those with the most self or total time",
         .command = "opscope stats --by layer",
         .candidate_at = layer_at,
