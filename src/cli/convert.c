@@ -1,90 +1,12 @@
-#include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "base/os.h"
 #include "cli/conversion.h"
-#include "format/parts.h"
-#include "format/trace_file.h"
+#include "cli/draft.h"
 #include "format/trace_folder.h"
 #include "format/trace_read.h"
 #include "render/units.h"
 
 #define TOO_LARGE_TO_VIEW_BYTES 1000000000
-
-/* The output is made under another name, so that a failure leaves an earlier one as it was. It is
- * hidden, or it would be taken for one of its folder's traces. */
-static char draft_path[PATH_MAX];
-
-static void remove_draft_and_die(int signal_number)
-{
-    unlink(draft_path);
-    raise(signal_number);
-}
-
-static void remove_draft_on_signals(void)
-{
-    static const int signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM};
-    struct sigaction action = {.sa_handler = remove_draft_and_die, .sa_flags = SA_RESETHAND};
-    for (size_t i = 0; i < COUNT_OF(signals); i++) {
-        struct sigaction before;
-        if (sigaction(signals[i], NULL, &before) == 0 && before.sa_handler == SIG_DFL)
-            sigaction(signals[i], &action, NULL);
-    }
-    signal(SIGXFSZ, SIG_IGN);
-}
-
-static bool belongs_to_input(const struct stat *output, const char *input)
-{
-    struct stat status;
-    if (stat(trace_input_path(input), &status) == 0 && status.st_dev == output->st_dev &&
-        status.st_ino == output->st_ino)
-        return true;
-    struct held_file file = {-1, output->st_dev, output->st_ino};
-    struct part_list parts = {0};
-    bool is_part = false;
-    if (parts_list(input, &parts, NULL))
-        for (size_t i = 0; i < parts.count; i++)
-            is_part |= held_file_is_at(&file, parts.items[i].path);
-    part_list_free(&parts);
-    return is_part;
-}
-
-static bool check_output(const char *path, const struct path_list *inputs, struct error *error)
-{
-    struct stat status;
-    char journal[PATH_MAX];
-    bool exists = stat(path, &status) == 0;
-    if (exists && !S_ISREG(status.st_mode))
-        return error_set(error, "cannot write '%s': it is not a regular file", path);
-    for (size_t i = 0; exists && i < inputs->count; i++)
-        if (belongs_to_input(&status, inputs->paths[i]))
-            return error_set(error, "'%s' is also an input: give the output another name", path);
-    /* Parts would be read as part of the output, even where their own file is missing. */
-    if (file_use(path, journal) != TRACE_UNUSED || parts_exist(path))
-        return error_set(error,
-                         "'%s' is being recorded or awaits `opscope recover`: give the "
-                         "output another name",
-                         path);
-    return true;
-}
-
-/* What replaces a private file is private too. */
-static bool open_draft(const char *path, struct held_file *file)
-{
-    char folder[PATH_MAX];
-    struct stat earlier;
-    bool replaces = stat(path, &earlier) == 0;
-    path_folder(folder, path);
-    if (!path_format(draft_path, "%s/.opscope-%016" PRIx64, folder, os_random_id()))
-        return false;
-    remove_draft_on_signals();
-    return held_file_open(file, draft_path, O_RDWR | O_CREAT | O_EXCL,
-                          replaces ? (earlier.st_mode & 0666) | 0600 : 0666);
-}
 
 static void say_what_was_written(const char *name, const struct conversion *result,
                                  uint64_t plain_bytes)
@@ -104,26 +26,16 @@ static void say_what_was_written(const char *name, const struct conversion *resu
 static bool convert(const struct selection *selection, const struct path_list *inputs,
                     const char *name, struct error *error)
 {
-    char path[PATH_MAX];
-    struct held_file file;
-    struct output output;
+    struct draft draft;
     struct conversion result;
-    if (!check_output(name, inputs, error))
+    if (!draft_open(&draft, name, inputs, error))
         return false;
-    if ((!realpath(name, path) && !path_format(path, "%s", name)) || !open_draft(path, &file))
-        return error_set_errno(error, errno, "cannot create '%s'", name);
-    output_init(&output, file, name);
-    bool ok = convert_selected(selection, (const char *const *)inputs->paths, inputs->count, name,
-                               &output, &result, error);
-    if (!output_close(&output) && ok)
-        ok = error_set(error, "%s", output.error.text);
-    if (ok && rename(draft_path, path) != 0)
-        ok = error_set_errno(error, errno, "cannot write '%s'", name);
-    if (ok)
-        say_what_was_written(name, &result, output.size);
-    else
-        unlink(draft_path);
-    return ok;
+    bool is_whole = convert_selected(selection, (const char *const *)inputs->paths, inputs->count,
+                                     name, &draft.output, &result, error);
+    if (!draft_close(&draft, is_whole, error))
+        return false;
+    say_what_was_written(name, &result, draft.output.size);
+    return true;
 }
 
 static int run(int argc, char **argv)
