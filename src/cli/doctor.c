@@ -114,19 +114,23 @@ static void check_compiler(void)
                 : "PyTorch's operators need a C++ compiler on first use: install g++, or set CXX");
 }
 
-/* Asks without importing torch, which takes seconds. */
-static void check_pytorch(void)
+/* Asks without importing the package, which takes seconds. Its distribution may have a suffix,
+ * as mxnet-cu112 and onnxruntime-gpu do. */
+static void check_package(const char *subject, const char *package)
 {
     static const char probe[] =
-        " -c 'import importlib.metadata as m; print(m.version(\"torch\"))' 2>/dev/null </dev/null";
+        " -c 'import sys, importlib.metadata as m, importlib.util as u\n"
+        "name = sys.argv[1]\n"
+        "try: print(m.version(name))\n"
+        "except ImportError: u.find_spec(name) and print(\"installed\")' ";
     char python[PATH_MAX], version[64] = "";
     if (!find_program("python3", python) && !find_program("python", python)) {
-        finding(false, "pytorch", "there is no python in PATH; C programs need none");
+        finding(false, subject, "there is no python in PATH; C programs need none");
         return;
     }
     struct buffer command = {0};
     put_shell_word(&command, python);
-    buffer_put_text(&command, probe);
+    buffer_printf(&command, "%s%s 2>/dev/null </dev/null", probe, package);
     FILE *answer = popen(buffer_text(&command), "re"); // NOLINT(cert-env33-c): the path is quoted
     if (answer && fgets(version, sizeof version, answer))
         version[strcspn(version, "\n")] = '\0';
@@ -134,10 +138,10 @@ static void check_pytorch(void)
         pclose(answer);
     buffer_free(&command);
     if (version[0])
-        finding(true, "pytorch", "%s, in %s", version, python);
+        finding(true, subject, "%s, in %s", version, python);
     else
-        finding(false, "pytorch",
-                "%s has no torch: activate your job's environment, or pip install torch", python);
+        finding(false, subject,
+                "%s has no %s: activate your job's environment, or pip install %s", python, package, package);
 }
 
 static int examine(void)
@@ -153,7 +157,12 @@ static int examine(void)
     printf("\nPyTorch\n");
     is_whole &= check_file("adapter", "share/opscope/pytorch/shim.cpp");
     check_compiler();
-    check_pytorch();
+    check_package("pytorch", "torch");
+    printf("\nMXNet and ONNX Runtime, under `opscope run`\n");
+    is_whole &= check_file("adapter", "share/opscope/opscope_adapters/mxnet.py");
+    check_package("mxnet", "mxnet");
+    is_whole &= check_file("adapter", "share/opscope/opscope_adapters/onnx_runtime.py");
+    check_package("onnx", "onnxruntime");
     printf("\nllama.cpp, and other programs with ggml as a shared library\n");
     is_whole &= check_file("hooks", "lib/" GGML_PRELOAD);
     is_whole &= check_file("tracer", "lib/" GGML_TRACER);

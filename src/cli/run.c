@@ -12,6 +12,7 @@
 #include "cli/run_trace.h"
 #include "cli/verb.h"
 #include "format/gather.h"
+#include "format/runtime_parts.h"
 #include "format/trace_read.h"
 #include "format/writer.h"
 #include "record/run_environment.h"
@@ -84,7 +85,7 @@ static bool export_environment(struct launch *launch, struct error *error)
         earlier && strncmp(earlier, bootstrap, length) == 0 && strchr(":", earlier[length]);
     bool can_join = path_exists(bootstrap) && !strchr(bootstrap, ':');
     if (!can_join)
-        say("cannot use '%s', so PyTorch's operators will not be recorded", bootstrap);
+        say("cannot use '%s', so the operators of Python's runtimes will not be recorded", bootstrap);
     if (earlier && earlier[0]) /* an empty entry would mean the working directory */
         buffer_printf(&python_path, ":%s", earlier);
     bool ok = (is_there || !can_join || setenv("PYTHONPATH", buffer_text(&python_path), 1) == 0) &&
@@ -108,19 +109,24 @@ static struct sweep sweep_job(const struct launch *launch, bool hides_failures)
 
 static void supervise(struct launch *launch)
 {
-    while (!child_wait(&launch->child, SWEEP_EVERY_MS * NS_PER_MS))
+    const char *path = launch->trace.placeholder.path;
+    bool can_fold = true; /* a failure is tried again, and told, at the end */
+    while (!child_wait(&launch->child, SWEEP_EVERY_MS * NS_PER_MS)) {
+        size_t left;
         sweep_job(launch, true);
+        can_fold = can_fold && runtime_parts_fold(path, true, &left, NULL);
+    }
 
     struct sweep sweep = sweep_job(launch, true);
     int64_t start_ns = monotonic_ns();
-    while (sweep.alive && monotonic_ns() - start_ns < STRAGGLER_PATIENCE_MS * NS_PER_MS &&
+    while ((sweep.alive || runtime_parts_in_use(path)) && monotonic_ns() - start_ns < STRAGGLER_PATIENCE_MS * NS_PER_MS &&
            child_linger(&launch->child, STRAGGLER_POLL_MS * NS_PER_MS))
         sweep = sweep_job(launch, true);
     if (sweep.failed)
         sweep = sweep_job(launch, false);
     child_release_signals(&launch->child);
     if (sweep.alive)
-        job_flush_run(launch->trace.placeholder.path, sweep.journal_dir);
+        job_flush_run(path, sweep.journal_dir);
 }
 
 static bool has_memory(const struct stats *stats)
@@ -144,7 +150,7 @@ static struct findings print_summary(const struct launch *launch)
         stats ? trace_read(&path, 1, options, stats_sink(stats), &error) : error_no_memory(&error);
     bool is_empty = ok && !stats->row_count && !stats->dropped;
     if (is_empty) {
-        say("nothing was recorded. opscope sees the operators of PyTorch and llama.cpp, and the "
+        say("nothing was recorded. opscope sees the operators of PyTorch, MXNet, ONNX Runtime and llama.cpp, and the "
             "spans of programs that link it or import it: `opscope doctor` checks this machine");
     } else if (ok) {
         fputc('\n', stderr);
@@ -175,14 +181,15 @@ static void print_next_steps(const char *path, size_t left, struct findings find
                 "  some processes are still running or await recovery; when they are done:\n"
                 "                    opscope recover %s\n",
                 name);
-    if (findings.has_events)
-        fprintf(stderr, "  the whole table:  opscope stats %s\n", name);
-    if (findings.has_memory)
-        fprintf(stderr, "  the memory peak:  opscope memory %s\n", name);
-    if (findings.has_events && text_has_suffix(path, ops_format.extension))
-        fprintf(stderr, "  for a timeline:   opscope convert %s -o timeline.json.gz\n", name);
-    else if (findings.has_events)
+    if (findings.has_events && text_has_suffix(path, ".pftrace")) { /* which no verb reads */
         fprintf(stderr, "  the timeline:     open it at https://ui.perfetto.dev\n");
+    } else if (findings.has_events) {
+        fprintf(stderr, "  the whole table:  opscope stats %s\n", name);
+        if (findings.has_memory)
+            fprintf(stderr, "  the memory peak:  opscope memory %s\n", name);
+        fprintf(stderr, "  a page to share:  opscope report %s -o report.html\n", name);
+        fprintf(stderr, "  the timeline:     opscope view %s\n", name);
+    }
     buffer_free(&word);
 }
 
@@ -190,14 +197,17 @@ static void conclude(struct launch *launch)
 {
     const char *path = launch->trace.placeholder.path;
     struct error error;
-    size_t left;
+    size_t left, unfolded;
     if (!run_trace_check(&launch->trace))
         return;
+    run_trace_make_way(&launch->trace);
+    if (!runtime_parts_fold(path, false, &unfolded, &error))
+        say("%s", error.text);
     struct findings findings = print_summary(launch);
     if (launch->trace.scratch[0]) {
         run_trace_discard(&launch->trace);
     } else if (trace_gather(path, &left, &error)) {
-        print_next_steps(path, left, findings);
+        print_next_steps(path, left + unfolded, findings);
     } else {
         say("%s. The trace is whole in '%s" PARTS_SUFFIX "', where every verb reads it, and "
             "`opscope recover` finishes the job",
@@ -273,7 +283,7 @@ const struct verb run_verb = {
         "stderr. The trace survives however they end. It exits as COMMAND did; its own\n"
         "failures are 125, 126 (cannot execute) and 127 (not found).\n"
         "\n"
-        "  -o, --output FILE    profile.ops by default; also .json, .json.gz and /dev/null\n"
+        "  -o, --output FILE    profile.ops by default; also .json, .json.gz, .pftrace, /dev/null\n"
         "  -s, --set KEY=VALUE  one of the settings below; so is OPSCOPE_<KEY>\n"
         "      --paused         record nothing until `opscope ctl PID resume`\n"
         "      --malloc         record every malloc() and free(), for `opscope memory`\n"

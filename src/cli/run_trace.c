@@ -11,6 +11,7 @@
 #include "base/os.h"
 #include "cli/verb.h"
 #include "format/convert.h"
+#include "format/runtime_parts.h"
 #include "format/trace_file.h"
 #include "format/writer.h"
 #include "record/capture_segments.h"
@@ -135,6 +136,26 @@ bool run_trace_check(struct run_trace *trace)
     return true;
 }
 
+void run_trace_make_way(struct run_trace *trace)
+{
+    const char *path = trace->placeholder.path;
+    char from[PATH_MAX], to[PATH_MAX];
+    struct stat status;
+    struct output beside;
+    struct claim claim = {.path = path, .goes_beside = true, .pid = getpid()};
+    if (stat(path, &status) != 0 || !status.st_size || !trace_claim(&claim, &beside, NULL))
+        return;
+    if (path_format(from, "%s" PARTS_SUFFIX, path) &&
+        path_format(to, "%s" PARTS_SUFFIX, beside.path) && rename(from, to) == 0) {
+        say("the command wrote '%s' itself, so the trace has another name", path);
+        output_close(&trace->placeholder);
+        trace->placeholder = beside;
+    } else {
+        unlink(beside.path);
+        output_close(&beside);
+    }
+}
+
 void run_trace_discard(const struct run_trace *trace)
 {
     const char *path = trace->placeholder.path;
@@ -143,6 +164,7 @@ void run_trace_discard(const struct run_trace *trace)
         for (size_t i = 0; i < parts.count; i++)
             unlink(parts.items[i].path);
     part_list_free(&parts);
+    runtime_parts_remove(path);
     parts_remove_folder(path);
     if (held_file_is_at(&trace->placeholder.file, path))
         unlink(path);

@@ -21,4 +21,8 @@ bool run_trace_claim(struct run_trace *trace, const char *name, const struct set
  * had ended went with it, says so and marks it incomplete. False if nothing is left at all. */
 bool run_trace_check(struct run_trace *trace);
 
+/* If the job has written a file of its own under the trace's name, as MXNet does with
+ * profile.json, leaves it alone and moves the trace to a name beside it. */
+void run_trace_make_way(struct run_trace *trace);
+
 void run_trace_discard(const struct run_trace *trace);

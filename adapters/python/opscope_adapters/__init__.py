@@ -4,8 +4,10 @@ It runs in any Python from 3.8, where opscope may not be installed, so it uses o
 library. It is imported at start-up, so all but the hook on imports is loaded on demand.
 """
 
+import os
 import sys
 
+from . import exits as exits  # now, for its place among the exit handlers
 from . import imports
 
 
@@ -13,6 +15,12 @@ def install() -> None:
     """Attach to each runtime once it is imported. Calling this again does no harm."""
     imports.call_after_import("torch", attach)
     imports.call_after_import("multiprocessing.process", _follow_workers)
+    if _is_under_run() or os.environ.get("MXNET_PROFILER_AUTOSTART"):
+        # If it is loaded already, the program may have been using its profiler.
+        is_in_time = _is_under_run() and "mxnet" not in sys.modules
+        imports.call_after_import("mxnet", lambda: _attach_mxnet(records=is_in_time))
+    if _is_under_run():
+        imports.call_after_import("onnxruntime", _attach_onnx_runtime)
 
 
 def attach() -> None:
@@ -27,3 +35,23 @@ def _follow_workers() -> None:
     from . import workers
 
     workers.follow()
+
+
+def _is_under_run() -> bool:
+    return os.environ.get("OPSCOPE_RUN", "").startswith("/")
+
+
+def _attach_mxnet(*, records: bool) -> None:
+    from . import mxnet_autostart
+
+    mxnet_autostart.make_way()
+    if records:
+        from . import mxnet
+
+        mxnet.attach()
+
+
+def _attach_onnx_runtime() -> None:
+    from . import onnx_runtime
+
+    onnx_runtime.attach()

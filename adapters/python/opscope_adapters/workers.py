@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import sys
 
+from . import exits
+
 TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
     from ctypes import CDLL
@@ -45,6 +47,18 @@ def name_current() -> None:
         _name(process.current_process())
 
 
+def current_name() -> str | None:
+    """This process's name, if it is a worker."""
+    process = sys.modules.get("multiprocessing.process")
+    if not process or process.parent_process() is None:
+        return None
+    return _name_of(process.current_process())
+
+
+def _name_of(worker: Any) -> str:
+    return _data_loader_name(worker) or str(worker.name)
+
+
 def _start_method(worker: Any) -> object:
     own = getattr(worker, "_start_method", None)
     return own or sys.modules["multiprocessing"].get_start_method(allow_none=True)
@@ -64,8 +78,7 @@ def _name(worker: Any) -> None:
     recorder = _recorder()
     if recorder and worker is not _named:
         _named = worker
-        name = _data_loader_name(worker) or str(worker.name)
-        recorder.opscope_set_process_name(name.encode(errors="replace"))
+        recorder.opscope_set_process_name(_name_of(worker).encode(errors="replace"))
 
 
 def _data_loader_name(worker: Any) -> str | None:
@@ -81,6 +94,7 @@ def _data_loader_name(worker: Any) -> str | None:
 
 
 def _finish() -> None:
+    exits.run(False)
     recorder = _recorder()
     if recorder:
         recorder.opscope_adapter_exit()

@@ -1,8 +1,10 @@
 #include "record/host/ancestry.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/procfs.h"
 
 enum { MOST_ANCESTORS = 64 };
@@ -24,4 +26,12 @@ bool has_autostarted_ancestor(void)
             return true;
     }
     return false;
+}
+
+bool is_mxnets_file(const char *path)
+{
+    const char *value = secure_getenv("MXNET_PROFILER_AUTOSTART");
+    char its_path[PATH_MAX];
+    return value && strtol(value, NULL, 10) != 0 && path_absolute(its_path, "profile.json") &&
+           strcmp(path, its_path) == 0 && procfs_find_mapped(getpid(), "/libmxnet.so", NULL);
 }

@@ -1,4 +1,4 @@
-/* Whether this process's autostart is its own, or was inherited from one that records too. */
+/* Who else was autostarted into the same file: an ancestor that records too, or a real MXNet. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,3 +6,6 @@
 /* The trace's name is then the ancestor's, even if it has not made the file yet. Looking in /proc
  * spares the host a setenv(), which is not safe once it has threads. */
 bool has_autostarted_ancestor(void);
+
+/* Whether a real MXNet in this process has been autostarted, and will write this file at exit. */
+bool is_mxnets_file(const char *path);

@@ -128,11 +128,16 @@ static bool commit(enum owner owner, struct error *error)
     return true;
 }
 
+static bool goes_beside(enum owner owner, const char *path)
+{
+    return strcmp(path, parents_path) == 0 || (owner == OWNER_PROGRAM && is_mxnets_file(path));
+}
+
 static void update_plan(enum owner owner, struct control *control)
 {
     control->plan.is_running = control->state != OPSCOPE_STOPPED;
     control->plan.is_discrete = owner == OWNER_PROGRAM && !control->settings.continuous_dump;
-    control->plan.goes_beside = strcmp(control->plan.path, parents_path) == 0;
+    control->plan.goes_beside = goes_beside(owner, control->plan.path);
     control->plan.period_ns = control->settings.dump_period_ns;
     /* The parts of a run become one file of another format only if they are all there. */
     bool may_delete = owner == OWNER_PROGRAM || text_has_suffix(control->plan.path, ".ops");
@@ -190,7 +195,8 @@ static bool choose_file(const struct control *before, bool is_filename_given, un
     if ((is_renamed || is_filename_given) &&
         !resolve_filename(&draft.settings, draft.plan.path, error))
         return false;
-    is_renamed = strcmp(before->plan.path, draft.plan.path) != 0;
+    is_renamed = strcmp(before->plan.path, draft.plan.path) != 0 ||
+                 (!before->plan.goes_beside && is_mxnets_file(draft.plan.path));
     bool is_over = before->is_finished && before->state == OPSCOPE_STOPPED;
     if (!is_renamed && !(is_filename_given && is_over && before->settings.continuous_dump) &&
         keep_last_is_set(before->settings.keep_last) == keep_last_is_set(draft.settings.keep_last))

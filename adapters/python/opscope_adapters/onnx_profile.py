@@ -1,0 +1,157 @@
+"""One ONNX Runtime session's profile, on its way into FILE.parts.
+
+The runtime keeps every event in memory until the profile is ended, and cannot start it again.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import threading
+import time
+from typing import Any
+
+from .library import say
+from .run_settings import RunSettings
+from .runtime_part import HeldFile, RuntimePart
+
+MOST_EVENTS = 200_000  # in all the sessions of a process. A node's takes about 3 kB
+NODES_IF_UNKNOWN = 500
+EVENTS_BESIDES_NODES = 2
+PATIENCE_S = 30.0
+
+live: set[Profile] = set()  # those whose sessions still hold their events
+
+
+def new_part(settings: RunSettings) -> RuntimePart:
+    shapes, api = settings.wants("record_shapes"), settings.wants("profile_api")
+    return RuntimePart("onnxruntime", shapes=int(shapes), api=int(api))
+
+
+class Profile:
+    """A profile that the script asked for. We take a copy."""
+
+    def __init__(self, session: Any) -> None:
+        self._session = session  # the runtime's own object, which the script's wraps
+        self._is_ended = False
+        self.events = 0
+        live.add(self)
+
+    def end_for_script(self) -> str:
+        path: str = self._session.end_profiling()
+        self._is_ended = True
+        try:
+            if path:
+                part = new_part(RunSettings())
+                try:
+                    part.note(base_ns=self._session.get_profiling_start_time_ns)
+                    shutil.copyfile(path, os.path.join(part.folder, "events.json"))
+                finally:
+                    part.finish()
+        except OSError as error:
+            say(f"cannot copy ONNX Runtime's profile into the trace: {error}")
+        return path
+
+    def end(self) -> None:
+        if not self._is_ended:  # the session's destructor would do the same
+            self.end_for_script()
+
+    def release(self) -> None:
+        self.end()
+        self._session = None
+        live.discard(self)
+
+    def before_run(self, *, is_async: bool) -> None:
+        pass
+
+    def after_run(self) -> None:
+        pass
+
+    def after_fork(self) -> None:
+        self._is_ended = True
+
+
+class OwnProfile(Profile):
+    """A profile that we asked for, and that the script is not to notice."""
+
+    def __init__(self, session: Any, part: RuntimePart, nodes: int) -> None:
+        super().__init__(session)
+        self._part: RuntimePart | None = part
+        self._events_a_run = (nodes or NODES_IF_UNKNOWN) + EVENTS_BESIDES_NODES
+        self._lock = threading.RLock()
+        self._runs = 0  # ending the profile during one would make that run fail
+        self._has_async_runs = False
+        self._output = _find_open_file(part.folder)
+        part.note(base_ns=session.get_profiling_start_time_ns)
+
+    def end_for_script(self) -> str:
+        return ""
+
+    def end(self) -> None:
+        if not self._lock.acquire(timeout=PATIENCE_S):
+            return
+        try:
+            if self._part and not self._is_ended and not self._runs:
+                self._is_ended = True
+                self._session.end_profiling()
+                self._part.finish()
+        finally:
+            self._lock.release()
+
+    def before_run(self, *, is_async: bool) -> None:
+        with self._lock:  # held for long only while the profile is written
+            self._has_async_runs |= is_async
+            if not self._is_ended:
+                with contextlib.suppress(OSError):
+                    self._count_run()
+            self._runs += 1
+
+    def after_run(self) -> None:
+        with self._lock:
+            self._runs -= 1
+
+    def _count_run(self) -> None:
+        if not self._part:
+            self._take_own_file()
+        self.events += self._events_a_run
+        is_full = sum(profile.events for profile in tuple(live)) > MOST_EVENTS
+        if self._part and is_full and not self._runs and not self._has_async_runs:
+            say(
+                f"ONNX Runtime keeps its events in memory, and has about {MOST_EVENTS:,} now: "
+                "this session's later runs are not recorded"
+            )
+            self._part.note(cut=1)
+            self.end()
+
+    def after_fork(self) -> None:
+        """The child has the parent's events, and would write them into the parent's file."""
+        self._lock = threading.RLock()
+        self._runs = 0
+        if self._part:
+            self._part.let_go()
+        self._part = None
+        if not self._is_ended:
+            self._redirect(os.devnull)
+
+    def _take_own_file(self) -> None:
+        if not self._output or not self._output.is_ours():
+            return
+        self._part = new_part(RunSettings())
+        self._part.note(base_ns=self._session.get_profiling_start_time_ns, since_ns=time.time_ns())
+        self._redirect(os.path.join(self._part.folder, "events.json"))
+
+    def _redirect(self, path: str) -> None:
+        if self._output and self._output.is_ours():
+            with open(path, "wb") as file:
+                self._output = HeldFile(os.dup2(file.fileno(), self._output.fd, inheritable=False))
+
+
+def _find_open_file(folder: str) -> HeldFile | None:
+    folder = os.path.realpath(folder)
+    for fd in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(OSError):
+            path = os.readlink(f"/proc/self/fd/{fd}")
+            if os.path.dirname(path) == folder and path.endswith(".json"):
+                return HeldFile(int(fd))
+    return None

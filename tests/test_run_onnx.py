@@ -1,0 +1,154 @@
+"""`opscope run` on scripts for ONNX Runtime, which know nothing of opscope."""
+
+import json
+import sys
+from collections import Counter
+
+import pytest
+
+from support.jobs import counts, files_in, stats_of, warnings_in
+from support.runtimes import OUR_SPANS, operators_within, record, write_script
+
+pytest.importorskip("onnx")
+
+MODELS = """
+    import multiprocessing, os, sys
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import numpy, onnxruntime as ort
+    from onnx import TensorProto, helper
+
+    def model(*types):
+        nodes = [helper.make_node(kind, [f"v{i}"], [f"v{i + 1}"], name=f"layer{i}")
+                 for i, kind in enumerate(types)]
+        ends = ([helper.make_tensor_value_info(f"v{i}", TensorProto.FLOAT, [2, 3])]
+                for i in (0, len(types)))
+        graph = helper.make_graph(nodes, "chain", *ends)
+        opsets = [helper.make_opsetid("", 17)]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString()
+
+    def infer(session, times=1):
+        for _ in range(times):
+            (result,) = session.run(None, {"v0": numpy.ones((2, 3), "f")})
+        return result
+
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+"""
+
+SESSIONS = """
+    first = ort.InferenceSession(model("Sin", "Cos", "Sin"))
+    with span("first"):
+        print(infer(first, 200)[0, 0])
+    print([first.end_profiling(), first.get_profiling_start_time_ns()])
+    first.set_providers(["CPUExecutionProvider"])
+    infer(first)
+
+    shared = [ort.InferenceSession(model(kind), options) for kind in ("Tanh", "Exp")]
+    print([(o.enable_profiling, o.profile_file_prefix == ort.SessionOptions().profile_file_prefix)
+           for o in (options, shared[0].get_session_options())])
+    del first
+    infer(shared[0], 3)
+    infer(shared.pop(), 2)
+    try:
+        ort.InferenceSession(b"no model", options)
+    except Exception as error:
+        print(type(error).__name__)
+
+    for times in (0, 4):
+        sys.stdout.flush()
+        worker = multiprocessing.get_context("fork").Process(
+            target=lambda: (times and infer(shared[0], times), shared.clear()))
+        worker.start()
+        worker.join()
+
+    options.enable_profiling = True
+    for name in ("ended", "left"):
+        options.profile_file_prefix = name
+        own = ort.InferenceSession(model("Atan"), options)
+        infer(own, 5)
+        if name == "ended":
+            print(own.end_profiling().split("_")[0])
+    print(os.getpid())
+"""
+
+
+@pytest.fixture(scope="module")
+def job(prefix, tmp_path_factory):
+    parts = [OUR_SPANS, MODELS, SESSIONS]
+    return record(prefix, tmp_path_factory, sys.executable, parts, "--set", "record_shapes=true")
+
+
+def test_nodes_are_operators_inside_our_span_on_its_thread(job):
+    result, _, spans = job
+    operators = operators_within(spans, "first")
+    assert Counter((span.name, span.args["node"]) for span in operators) == {
+        ("Sin", "layer0"): 200,
+        ("Cos", "layer1"): 200,
+        ("Sin", "layer2"): 200,
+    }
+    assert {span.tid for span in operators} == {int(result.stdout.split()[-1])}
+    assert operators[0].args == {
+        "device": "cpu/0",
+        "mode": "symbolic",
+        "node": "layer0",
+        "provider": "CPUExecutionProvider",
+        "shapes": "[[2, 3]]",
+        "dtypes": "[float]",
+    }
+    assert "Sin" in result.stderr
+
+
+def test_every_session_and_fork_is_counted_once(job, cli):
+    result, folder, spans = job
+    stats = stats_of(cli, folder / "profile.ops")
+    operators = {r["name"]: r["count"] for r in stats["spans"] if r["category"] == "operator"}
+    assert operators == {"Sin": 402, "Cos": 201, "Tanh": 7, "Exp": 2, "Atan": 10}
+    assert stats["complete"]
+    main = int(result.stdout.split()[-1])
+    assert Counter(span.pid == main for span in spans if span.name == "Tanh") == {True: 3, False: 4}
+
+
+def test_the_script_sees_no_difference_and_keeps_its_own_files(job, run, tmp_path):
+    result, folder, _ = job
+    script = write_script(tmp_path, "from contextlib import nullcontext as span", MODELS, SESSIONS)
+    assert result.stdout.split()[:-1] == run([sys.executable, script]).stdout.split()[:-1]
+    assert [name.split("_")[0] for name in files_in(folder)] == ["ended", "left", "profile.ops"]
+    for path in folder.glob("*.json"):
+        assert sum(event["cat"] == "Node" for event in json.loads(path.read_text())) == 5
+
+
+@pytest.mark.parametrize(
+    ("option", "expected"),
+    [("--paused", {}), ("-sprofile_symbolic=0", {}), ("-sprofile_api=0", {"Sin": 1})],
+)
+def test_it_follows_the_settings(cli, tmp_path, option, expected):
+    script = write_script(tmp_path, MODELS, "infer(ort.InferenceSession(model('Sin')))")
+    cli("run", option, sys.executable, script)
+    assert counts(stats_of(cli, "profile.ops")) == expected
+
+
+def test_a_long_job_stops_recording_and_says_so(cli, tmp_path):
+    long_job = """
+        session = ort.InferenceSession(model("Sin", "Cos"))
+        sys.modules["opscope_adapters.onnx_profile"].MOST_EVENTS = 400
+        infer(session, 150)
+    """
+    result = cli("run", sys.executable, write_script(tmp_path, MODELS, long_job))
+    assert sum("later runs are not recorded" in line for line in warnings_in(result.stderr)) == 1
+    stats = stats_of(cli, "profile.ops")
+    assert (counts(stats)["Sin"], stats["complete"]) == (100, False)
+
+
+def test_a_kill_loses_only_open_sessions_and_the_trace_says_so(cli, tmp_path):
+    killed = """
+        infer(ort.InferenceSession(model("Sin")))
+        session = ort.InferenceSession(model("Cos"))
+        infer(session)
+        os.kill(os.getpid(), 9)
+    """
+    result = cli("run", sys.executable, write_script(tmp_path, MODELS, killed), check=False)
+    assert "is missing from the trace" in result.stderr
+    assert files_in(tmp_path) == ["profile.ops", "script.py"]
+    stats = stats_of(cli, "profile.ops")
+    assert ("Sin" in counts(stats), "Cos" in counts(stats)) == (True, False)
+    assert not stats["complete"]
