@@ -125,6 +125,9 @@ TABLE = """table = json.loads(mx.profiler.dumps(format="json")); print(sorted(
         (name, row["Count"], row["Max"] if name.startswith(("MXNet", "Memory")) else 0)
         for kind in ("Time", "Memory") for rows in table[kind].values()
         for name, row in rows.items()))"""
+RENAMED = """mx.profiler.set_config(filename="never.json", dump_period=5)
+    mx.profiler.set_state("run")
+    mx.profiler.set_config()"""
 
 
 def without_times(path):
@@ -138,8 +141,9 @@ def without_times(path):
         ("mx.profiler.set_config(aggregate_stats=True)", TABLE),
         ("mx.profiler.set_config(continuous_dump=False)", "mx.profiler.dump()"),
         ("", ""),
+        (RENAMED, ""),
     ],
-    ids=["continuous", "discrete", "unconfigured"],
+    ids=["continuous", "discrete", "unconfigured", "renamed"],
 )
 def test_a_script_that_profiles_itself_gets_its_own_file_and_table(
     cli, run, tmp_path, tmp_path_factory, start, end

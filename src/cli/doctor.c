@@ -118,11 +118,10 @@ static void check_compiler(void)
  * as mxnet-cu112 and onnxruntime-gpu do. */
 static void check_package(const char *subject, const char *package)
 {
-    static const char probe[] =
-        " -c 'import sys, importlib.metadata as m, importlib.util as u\n"
-        "name = sys.argv[1]\n"
-        "try: print(m.version(name))\n"
-        "except ImportError: u.find_spec(name) and print(\"installed\")' ";
+    static const char probe[] = " -c 'import sys, importlib.metadata as m, importlib.util as u\n"
+                                "name = sys.argv[1]\n"
+                                "try: print(m.version(name))\n"
+                                "except ImportError: u.find_spec(name) and print(\"installed\")' ";
     char python[PATH_MAX], version[64] = "";
     if (!find_program("python3", python) && !find_program("python", python)) {
         finding(false, subject, "there is no python in PATH; C programs need none");
@@ -140,8 +139,8 @@ static void check_package(const char *subject, const char *package)
     if (version[0])
         finding(true, subject, "%s, in %s", version, python);
     else
-        finding(false, subject,
-                "%s has no %s: activate your job's environment, or pip install %s", python, package, package);
+        finding(false, subject, "%s has no %s: activate your job's environment, or pip install %s",
+                python, package, package);
 }
 
 static int examine(void)

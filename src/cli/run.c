@@ -85,7 +85,8 @@ static bool export_environment(struct launch *launch, struct error *error)
         earlier && strncmp(earlier, bootstrap, length) == 0 && strchr(":", earlier[length]);
     bool can_join = path_exists(bootstrap) && !strchr(bootstrap, ':');
     if (!can_join)
-        say("cannot use '%s', so the operators of Python's runtimes will not be recorded", bootstrap);
+        say("cannot use '%s', so the operators of Python's runtimes will not be recorded",
+            bootstrap);
     if (earlier && earlier[0]) /* an empty entry would mean the working directory */
         buffer_printf(&python_path, ":%s", earlier);
     bool ok = (is_there || !can_join || setenv("PYTHONPATH", buffer_text(&python_path), 1) == 0) &&
@@ -119,7 +120,8 @@ static void supervise(struct launch *launch)
 
     struct sweep sweep = sweep_job(launch, true);
     int64_t start_ns = monotonic_ns();
-    while ((sweep.alive || runtime_parts_in_use(path)) && monotonic_ns() - start_ns < STRAGGLER_PATIENCE_MS * NS_PER_MS &&
+    while ((sweep.alive || runtime_parts_in_use(path)) &&
+           monotonic_ns() - start_ns < STRAGGLER_PATIENCE_MS * NS_PER_MS &&
            child_linger(&launch->child, STRAGGLER_POLL_MS * NS_PER_MS))
         sweep = sweep_job(launch, true);
     if (sweep.failed)
@@ -150,7 +152,8 @@ static struct findings print_summary(const struct launch *launch)
         stats ? trace_read(&path, 1, options, stats_sink(stats), &error) : error_no_memory(&error);
     bool is_empty = ok && !stats->row_count && !stats->dropped;
     if (is_empty) {
-        say("nothing was recorded. opscope sees the operators of PyTorch, MXNet, ONNX Runtime and llama.cpp, and the "
+        say("nothing was recorded. opscope sees the operators of PyTorch, MXNet, ONNX Runtime and "
+            "llama.cpp, and the "
             "spans of programs that link it or import it: `opscope doctor` checks this machine");
     } else if (ok) {
         fputc('\n', stderr);

@@ -89,7 +89,8 @@ static void spell_inputs(const char *inputs, struct buffer *shapes, struct buffe
 static void add_arg(struct runtime_filter *filter, struct args **args, const char *key,
                     struct text value)
 {
-    uint32_t name = intern(filter, (struct name_key){text_of(""), text_of(key), text_of(""), false});
+    uint32_t name =
+        intern(filter, (struct name_key){text_of(""), text_of(key), text_of(""), false});
     if (name != NO_NAME && !args_set(args, (struct arg){name, ARG_STRING, .string = value}))
         filter->relay.out_of_memory = true;
 }

@@ -63,16 +63,11 @@ static void take_fact(struct about *about, const char *key, const char *value)
         bool *flag;
         int64_t *number;
         char *text;
-    } known[] = {{"done", .flag = &about->is_done},
-                 {"whole", .flag = &about->is_whole},
-                 {"cut", .flag = &about->is_cut},
-                 {"shapes", .flag = &facts->wants_shapes},
-                 {"api", .flag = &facts->wants_api},
-                 {"pid", .number = &facts->pid},
-                 {"base_ns", .number = &facts->base_ns},
-                 {"since_ns", .number = &facts->since_ns},
-                 {"runtime", .text = facts->runtime},
-                 {"host", .text = facts->host},
+    } known[] = {{"done", .flag = &about->is_done},      {"whole", .flag = &about->is_whole},
+                 {"cut", .flag = &about->is_cut},        {"shapes", .flag = &facts->wants_shapes},
+                 {"api", .flag = &facts->wants_api},     {"pid", .number = &facts->pid},
+                 {"base_ns", .number = &facts->base_ns}, {"since_ns", .number = &facts->since_ns},
+                 {"runtime", .text = facts->runtime},    {"host", .text = facts->host},
                  {"name", .text = facts->name}};
     for (size_t i = 0; i < COUNT_OF(known); i++) {
         if (strcmp(key, known[i].key) != 0)

@@ -52,14 +52,13 @@ def _is_engine_thread() -> bool:
 
 
 class Handover:
-    def __init__(
-        self, library: ctypes.CDLL, profiler: Profiler, *, is_autostarted: bool
-    ) -> None:
+    def __init__(self, library: ctypes.CDLL, profiler: Profiler, *, is_autostarted: bool) -> None:
         self._library = library
         self._profiler = profiler
         self._is_autostarted = is_autostarted
         self._step_back: Callable[[], bool] | None = None
         self._owes_header = self._is_configured = self._is_continuous = self._has_run = False
+        self._is_header_early = False
         self._filename = DEFAULT_FILE
 
     def watch(self, step_back: Callable[[], bool]) -> None:
@@ -101,6 +100,11 @@ class Handover:
                 self._profiler.set_running(True)
         if self._owes_header and kind == STATE and _number(arguments[0]) == 1:
             self._prepare_to_run()
+        if kind == CONFIG and self._is_header_early:
+            self._is_header_early = False
+            if os.path.getsize(self._filename) == len(self._profiler.header()):  # no dump yet
+                self._owes_header = True
+                os.unlink(self._filename)
 
     def _prepare_to_run(self) -> None:
         if not self._is_configured:
@@ -109,7 +113,7 @@ class Handover:
             self._is_configured = True
         self._has_run = True
         if self._is_continuous:  # its timer will append to whatever is there
-            self._owes_header = False
+            self._owes_header, self._is_header_early = False, True
             with open(self._filename, "wb") as file:
                 file.write(self._profiler.header())
 
