@@ -7,7 +7,6 @@ library. It is imported at start-up, so all but the hook on imports is loaded on
 import os
 import sys
 
-from . import exits as exits  # now, for its place among the exit handlers
 from . import imports
 
 
@@ -20,6 +19,7 @@ def install() -> None:
         is_in_time = _is_under_run() and "mxnet" not in sys.modules
         imports.call_after_import("mxnet", lambda: _attach_mxnet(records=is_in_time))
     if _is_under_run():
+        imports.call_after_import("mxnet.libinfo", _precede_mxnet_at_exit)
         imports.call_after_import("onnxruntime", _attach_onnx_runtime)
 
 
@@ -39,6 +39,11 @@ def _follow_workers() -> None:
 
 def _is_under_run() -> bool:
     return os.environ.get("OPSCOPE_RUN", "").startswith("/")
+
+
+def _precede_mxnet_at_exit() -> None:
+    """Our exit handler is registered before MXNet's, so it runs once the engine has finished."""
+    from . import exits  # noqa: F401
 
 
 def _attach_mxnet(*, records: bool) -> None:

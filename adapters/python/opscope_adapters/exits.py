@@ -1,4 +1,4 @@
-"""What the adapters do when a process ends, after the program's own exit handlers."""
+"""What the adapters do when a process ends."""
 
 from __future__ import annotations
 
@@ -26,4 +26,4 @@ def run(is_normal: bool) -> None:
             say(f"cannot finish a runtime's profile: {error!r}")
 
 
-atexit.register(run, True)  # at start-up, as the first to be registered is the last to run
+atexit.register(run, True)

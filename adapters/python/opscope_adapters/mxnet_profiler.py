@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import mmap
 import os
 
 OPENING = b'{\n    "traceEvents": [\n'
@@ -44,14 +45,16 @@ class Profiler:
         """What has been recorded since the last call, as text to follow header()."""
         if not self.dump():
             return memoryview(b"")
-        with open(filename, "rb") as file:
-            text = file.read()
+        with open(filename, "rb") as file:  # mapped, as a busy engine makes it very large
+            text = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         os.unlink(filename)
-        if not (text.startswith(OPENING) and text.endswith(CLOSING)):
+        if text[: len(OPENING)] != OPENING or text[-len(CLOSING) :] != CLOSING:
             raise OSError(f"'{filename}' is not a whole dump")
         at = 0
         while (at := text.find(b'"ph": "M"', at)) >= 0:
-            start, at = text.rindex(b"        {", 0, at), text.index(b"\n        }", at)
+            start, at = text.rfind(b"        {", 0, at), text.find(b"\n        }", at)
+            if start < 0 or at < 0:
+                break
             self._announcements.append(text[start:at] + b"\n        }")
         return memoryview(text)[len(OPENING) : -len(CLOSING)]
 

@@ -20,6 +20,7 @@ MOST_EVENTS = 200_000  # in all the sessions of a process. A node's takes about 
 NODES_IF_UNKNOWN = 500
 EVENTS_BESIDES_NODES = 2
 PATIENCE_S = 30.0
+LULL_PATIENCE_S = 1.0
 
 live: set[Profile] = set()  # those whose sessions still hold their events
 
@@ -79,9 +80,10 @@ class OwnProfile(Profile):
         super().__init__(session)
         self._part: RuntimePart | None = part
         self._events_a_run = (nodes or NODES_IF_UNKNOWN) + EVENTS_BESIDES_NODES
-        self._lock = threading.RLock()
+        self._lock = threading.Condition()
         self._runs = 0  # ending the profile during one would make that run fail
         self._has_async_runs = False
+        self._lull_deadline = 0.0
         self._output = _find_open_file(part.folder)
         part.note(base_ns=session.get_profiling_start_time_ns)
 
@@ -110,13 +112,22 @@ class OwnProfile(Profile):
     def after_run(self) -> None:
         with self._lock:
             self._runs -= 1
+            if self._lull_deadline and not self._runs:
+                self._lock.notify_all()
 
     def _count_run(self) -> None:
         if not self._part:
             self._take_own_file()
         self.events += self._events_a_run
         is_full = sum(profile.events for profile in tuple(live)) > MOST_EVENTS
-        if self._part and is_full and not self._runs and not self._has_async_runs:
+        if not self._part or not is_full or self._has_async_runs:
+            return
+        # Under load one run or another is always going, so new ones wait, once, for a lull.
+        self._lull_deadline = self._lull_deadline or time.monotonic() + LULL_PATIENCE_S
+        self._lock.wait_for(
+            lambda: self._is_ended or not self._runs, self._lull_deadline - time.monotonic()
+        )
+        if not self._is_ended and not self._runs:
             say(
                 f"ONNX Runtime keeps its events in memory, and has about {MOST_EVENTS:,} now: "
                 "this session's later runs are not recorded"
@@ -126,7 +137,7 @@ class OwnProfile(Profile):
 
     def after_fork(self) -> None:
         """The child has the parent's events, and would write them into the parent's file."""
-        self._lock = threading.RLock()
+        self._lock = threading.Condition()
         self._runs = 0
         if self._part:
             self._part.let_go()
