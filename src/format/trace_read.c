@@ -81,7 +81,8 @@ static const char *mistake_in(struct text head)
     /* A packet's tag is a newline. JSON has no such control character so soon after one. */
     for (size_t at = 1; at < MIN(head.size, 32) && head.data[0] == '\n'; at++)
         if (head.data[at] > 0 && head.data[at] < '\t')
-            return "it looks like Perfetto's protobuf, which opscope writes but does not read";
+            return "it looks like Perfetto's protobuf, which opscope writes but does not read: "
+                   "open it in ui.perfetto.dev, or record .ops to analyse it";
     return NULL;
 }
 
