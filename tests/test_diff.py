@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import random
+import re
 
 import pytest
 
@@ -118,6 +119,13 @@ def test_the_limit(diff, limit, status):
     result = diff(job(1, jitter=0), job(2, jitter=0, factor=slowed("pool", 1.2)), *options)
     assert result.returncode == status
     assert result.stdout.startswith("pool got slower")
+
+
+def test_a_new_operator_is_named_when_it_slows_its_parents(diff):
+    result = diff(job(1), job(2, model=MODEL | {"sync": 800}), "--fail-above", "10%")
+    assert result.returncode == 1
+    assert re.search(r"^sync is new, and takes \d+ us a step\.$", result.stdout, re.M)
+    assert not re.search(r"^Slower +A", result.stdout, re.M)
 
 
 def test_more_calls_cost_more_a_step_but_not_a_call(gate):

@@ -258,7 +258,8 @@ static void judge(const struct diff *diff, struct diff_row *row, struct noise_mo
     /* Its own work's change may be lost in the noise of what it calls. But time that only moved
      * between it and them, as inlining moves it, is no change. */
     int direction = total ? total : self * total_ns >= fabs(self_ns) / 2 ? self : 0;
-    bool is_own = self == direction || direction * self_ns >= fabs(total_ns) / 2;
+    double least_own_share = self == direction ? 0.1 : 0.5;
+    bool is_own = direction * self_ns >= least_own_share * fabs(total_ns);
     if (direction > 0)
         row->verdict = is_own ? DIFF_SLOWER : DIFF_SLOWER_WITHIN;
     else if (direction < 0)

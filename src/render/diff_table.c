@@ -168,6 +168,27 @@ static void put_paragraph(struct buffer *text, size_t width, struct buffer *out)
     buffer_clear(text);
 }
 
+static void put_subject(const struct diff *diff, const struct diff_row *row, struct buffer *text)
+{
+    struct buffer name = {0};
+    put_name(diff, row, &name);
+    display_put(text, buffer_text(&name), SENTENCE_NAME_WIDTH);
+    text->failed |= name.failed;
+    buffer_free(&name);
+}
+
+/* A new row is never slower, but it may well be the culprit. */
+static void put_costly_newcomer(const struct diff *diff, const struct diff_row *row,
+                                struct buffer *text)
+{
+    if (row->cost_ns[DIFF_SELF] <= fabs(diff->rows[0].cost_ns[DIFF_SELF]))
+        return;
+    buffer_put_char(text, '\n');
+    put_subject(diff, row, text);
+    buffer_printf(text, " is new, and takes %s%s.", format_time(row->cost_ns[DIFF_SELF]).text,
+                  diff->has_steps ? " a step" : "");
+}
+
 static void put_answer(const struct diff *diff, struct buffer *text)
 {
     size_t slower = diff->verdict_counts[DIFF_SLOWER] + diff->verdict_counts[DIFF_SLOWER_WITHIN];
@@ -182,11 +203,7 @@ static void put_answer(const struct diff *diff, struct buffer *text)
         return;
     }
     const struct diff_row *worst = diff->rows;
-    struct buffer name = {0};
-    put_name(diff, worst, &name);
-    display_put(text, buffer_text(&name), SENTENCE_NAME_WIDTH);
-    text->failed |= name.failed;
-    buffer_free(&name);
+    put_subject(diff, worst, text);
     buffer_printf(text, " got slower: from %s to %s a %s (%s).",
                   format_time(worst->runs[RUN_A].time[DIFF_TOTAL].mean).text,
                   format_time(worst->runs[RUN_B].time[DIFF_TOTAL].mean).text,
@@ -196,6 +213,8 @@ static void put_answer(const struct diff *diff, struct buffer *text)
         put_counted(text, (int64_t)slower - 1, "other row");
         buffer_put_char(text, '.');
     }
+    if (diff->verdict_counts[DIFF_NEW])
+        put_costly_newcomer(diff, &diff->rows[slower], text);
     if (diff->problem)
         buffer_printf(text, "\nBut %s.", diff->problem);
 }
