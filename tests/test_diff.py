@@ -236,6 +236,23 @@ def test_noise_alone_fails_no_gate_and_hides_no_large_change(gate, noise):
     assert (status, next(iter(rows))) == (1, "op30")
 
 
+def test_sharing_a_processor_is_no_change_and_hides_none(gate):
+    def run(seed, rivals, by=1):
+        rng = random.Random(-seed)
+
+        def factor(name, step):
+            is_preempted = rng.random() < MODEL[name] / 1000
+            wait = rivals * 1000 * rng.uniform(0.5, 1.5) if is_preempted else 0
+            return slowed("relu", by)(name, step) + wait / MODEL[name]
+
+        return job(seed, 100, factor=factor)
+
+    status, rows = gate(run(1, 1), run(2, 5))
+    assert (status, rows["matmul"]["verdict"]) == (0, "unsure")
+    status, rows = gate(run(1, 1), run(2, 5, by=2))
+    assert (status, next(iter(rows))) == (1, "relu")
+
+
 def test_a_name_of_many_shapes_shows_a_small_change(gate):
     def shapes(seed, by):
         sizes = iter([1, 10, 300, 2, 40] * 60)

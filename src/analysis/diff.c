@@ -3,12 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* Reading the clock and a cache miss or two vary by this much, so a call's change below it is
- * nothing that can be measured. */
-#define CALL_FLOOR_NS 100.0
-#define MAX_LOG_NOISE 20.0
-#define USUAL_LIMIT 0.1      /* for what is worth a mention, if the user gave none */
-#define CALLS_TOLERANCE 0.02 /* in calls a step */
+#include "analysis/diff_verdict.h"
 
 /* ---- A row's figures ---- */
 
@@ -187,125 +182,7 @@ static bool add_rows(struct diff *diff)
     return true;
 }
 
-/* ---- Verdicts ---- */
-
-static double floor_ns(const struct diff_row *row)
-{
-    return CALL_FLOOR_NS * (row->is_per_step ? row->runs[RUN_A].calls_a_step : 1);
-}
-
-static double growth_ns(const struct diff_row *row, enum diff_measure measure)
-{
-    return row->runs[RUN_B].time[measure].mean - row->runs[RUN_A].time[measure].mean;
-}
-
-static bool fit_noise(const struct diff *diff, struct noise_model *model)
-{
-    double *ratios = calloc(diff->judged_count + 1, sizeof *ratios);
-    double spreads[DIFF_SIDES] = {0}, weights[DIFF_SIDES] = {1, 1};
-    size_t count = 0;
-    if (!ratios)
-        return false;
-    for (const struct diff_row *row = diff->rows; row < diff->rows + diff->row_count; row++) {
-        if (!row->is_judged || row->runs[RUN_A].usual_time[DIFF_SELF].mean <= floor_ns(row))
-            continue;
-        ratios[count++] = log_ratio(row->runs[RUN_A].usual_time[DIFF_SELF],
-                                    row->runs[RUN_B].usual_time[DIFF_SELF], floor_ns(row));
-        for (size_t i = 0; i < DIFF_SIDES; i++) {
-            double weight = (double)row->runs[i].whole.ns[DIFF_SELF];
-            spreads[i] += weight * row->runs[i].time[DIFF_SELF].spread;
-            weights[i] += weight;
-        }
-    }
-    model->comparisons = diff->judged_count * DIFF_MEASURES * BATCH_LENGTHS;
-    noise_model_fit(model, ratios, count,
-                    fmax(spreads[RUN_A] / weights[RUN_A], spreads[RUN_B] / weights[RUN_B]));
-    free(ratios);
-    return true;
-}
-
-struct evidence {
-    int direction; /* 1 if the mean grew past the noise, -1 if it fell so, or else 0 */
-    double noise;  /* as in a row */
-};
-
-static struct evidence weigh(struct estimate a, struct estimate b, double floor,
-                             struct noise_model *model)
-{
-    double noise = fmin(noise_of(model, a, b, floor), MAX_LOG_NOISE);
-    double rise_ns = fmax(expm1(noise + fmax(model->machine, 0)) * (a.mean + floor), floor);
-    double fall_ns = fmax(expm1(noise - fmin(model->machine, 0)) * (b.mean + floor), floor);
-    return (struct evidence){(b.mean - a.mean > rise_ns) - (a.mean - b.mean > fall_ns),
-                             rise_ns / fmax(a.mean, 1)};
-}
-
-/* Short batches count only where they agree with the mean. */
-static struct evidence evidence_of(const struct diff_row *row, enum diff_measure measure,
-                                   struct noise_model *model)
-{
-    const struct diff_figures *a = &row->runs[RUN_A], *b = &row->runs[RUN_B];
-    struct evidence mean = weigh(a->time[measure], b->time[measure], floor_ns(row), model);
-    struct evidence usual =
-        weigh(a->usual_time[measure], b->usual_time[measure], floor_ns(row), model);
-    return !mean.direction && usual.direction * growth_ns(row, measure) > 0 ? usual : mean;
-}
-
-static void judge(const struct diff *diff, struct diff_row *row, struct noise_model *model)
-{
-    struct evidence of_total = evidence_of(row, DIFF_TOTAL, model);
-    int total = of_total.direction, self = evidence_of(row, DIFF_SELF, model).direction;
-    double total_ns = growth_ns(row, DIFF_TOTAL), self_ns = growth_ns(row, DIFF_SELF);
-    /* Its own work's change may be lost in the noise of what it calls. But time that only moved
-     * between it and them, as inlining moves it, is no change. */
-    int direction = total ? total : self * total_ns >= fabs(self_ns) / 2 ? self : 0;
-    double least_own_share = self == direction ? 0.1 : 0.5;
-    bool is_own = direction * self_ns >= least_own_share * fabs(total_ns);
-    if (direction > 0)
-        row->verdict = is_own ? DIFF_SLOWER : DIFF_SLOWER_WITHIN;
-    else if (direction < 0)
-        row->verdict = is_own ? DIFF_FASTER : DIFF_FASTER_WITHIN;
-    row->noise = of_total.noise;
-    row->fails = diff->has_limit && total > 0 && row->change > diff->limit;
-}
-
-/* Counts of runs with unlike numbers of steps are no change if they agree either way. */
-static bool have_calls_changed(const struct diff *diff, const struct diff_row *row)
-{
-    const struct diff_figures *a = &row->runs[RUN_A], *b = &row->runs[RUN_B];
-    if (!row->is_per_step && a->whole.calls == b->whole.calls)
-        return false;
-    return !diff->has_steps ||
-           fabs(b->calls_a_step - a->calls_a_step) > CALLS_TOLERANCE * a->calls_a_step;
-}
-
-/* From a row's own unit to the diff's. */
-static double cost_factor(const struct diff *diff, const struct diff_row *row, enum diff_side side)
-{
-    double steps = diff->has_steps ? (double)diff->runs[side]->steps->count : 1;
-    return row->is_per_step ? 1 : (double)row->runs[side].whole.calls / steps;
-}
-
-static void settle(struct diff *diff, struct diff_row *row, struct noise_model *model)
-{
-    const struct diff_figures *a = &row->runs[RUN_A], *b = &row->runs[RUN_B];
-    double factor = cost_factor(diff, row, row->verdict == DIFF_GONE ? RUN_A : RUN_B);
-    for (enum diff_measure i = 0; i < DIFF_MEASURES; i++)
-        row->cost_ns[i] = growth_ns(row, i) * factor;
-    if (diff_row_is_shared(row)) {
-        row->change = growth_ns(row, DIFF_TOTAL) / fmax(a->time[DIFF_TOTAL].mean, 1);
-        row->calls_changed = have_calls_changed(diff, row);
-    }
-    if (row->is_judged)
-        judge(diff, row, model);
-    double plain_ns = b->plain_mean_ns - a->plain_mean_ns;
-    double limit = diff->has_limit ? diff->limit : USUAL_LIMIT;
-    if (row->verdict == DIFF_SAME && plain_ns > fmax(limit * a->plain_mean_ns, floor_ns(row))) {
-        row->verdict = DIFF_UNSURE;
-        row->cost_ns[DIFF_TOTAL] = plain_ns * factor;
-    }
-    diff->verdict_counts[row->verdict]++;
-    diff->failed_count += row->fails;
-}
+/* ---- Order ---- */
 
 double diff_row_cost_ns(const struct diff_row *row)
 {
@@ -398,12 +275,8 @@ bool diff_compare(struct diff *diff)
     diff->has_steps = a && b && strcmp(a, b) == 0;
     for (size_t i = 0; diff->has_steps && i < DIFF_SIDES; i++)
         diff->step_ns[i] = step_time_ns(diff->runs[i]);
-    struct noise_model model = {0};
-    if (!add_rows(diff) || !fit_noise(diff, &model))
+    if (!add_rows(diff) || !diff_judge(diff))
         return false;
-    diff->shift = expm1(model.shift);
-    for (size_t i = 0; i < diff->row_count; i++)
-        settle(diff, &diff->rows[i], &model);
     order_rows(diff->rows, diff->row_count);
     diff->problem = find_problem(diff);
     return true;

@@ -30,7 +30,7 @@ static struct estimate trimmed_mean(const double *values, size_t count)
         clamped[i] = fmin(fmax(values[i], sorted[cut]), sorted[count - cut - 1]);
         clamped_sum += clamped[i];
     }
-    struct estimate estimate = {.mean = sum / (double)kept};
+    struct estimate estimate = {.mean = sum / (double)kept, .fastest = sorted[0]};
     if (count < DIFF_LEAST_BATCHES)
         return estimate;
 

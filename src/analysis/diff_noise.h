@@ -22,6 +22,7 @@ struct batches {
 struct estimate {
     double mean;     /* without the highest and the lowest fifth */
     double variance; /* of that mean */
+    double fastest;  /* the lowest batch */
     double spread;   /* the logarithm of a high batch over a low one */
     size_t freedom;  /* the degrees behind the variance; 0 if there are too few batches to tell */
 };
@@ -37,6 +38,12 @@ struct noise_model {
     double shift;   /* the middle row's log ratio */
     double machine; /* as much of that as is put down to the machine */
     double drift;   /* the standard deviation of rows around the shift */
+
+    /* For each run: its rows' self time, and what that would be at the pace of their fastest
+     * batches. */
+    double time_ns[2];
+    double fastest_ns[2];
+
     double critical[DIFF_MAX_FREEDOM + 1];
 };
 
