@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import random
+import re
 
 import pytest
 
@@ -120,6 +121,13 @@ def test_the_limit(diff, limit, status):
     assert result.stdout.startswith("pool got slower")
 
 
+def test_a_new_operator_is_named_when_it_slows_its_parents(diff):
+    result = diff(job(1), job(2, model=MODEL | {"sync": 800}), "--fail-above", "10%")
+    assert result.returncode == 1
+    assert re.search(r"^sync is new, and takes \d+ us a step\.$", result.stdout, re.M)
+    assert not re.search(r"^Slower +A", result.stdout, re.M)
+
+
 def test_more_calls_cost_more_a_step_but_not_a_call(gate):
     status, rows = gate(job(1), job(2, calls={"norm": 2}))
     assert (status, rows["norm"]["verdict"], rows["norm"]["b_calls_per_step"]) == (1, "slower", 2)
@@ -226,6 +234,23 @@ def test_noise_alone_fails_no_gate_and_hides_no_large_change(gate, noise):
         assert gate(a, run(seed, steps))[0] == 0
     status, rows = gate(a, run(6, 80, by=4))
     assert (status, next(iter(rows))) == (1, "op30")
+
+
+def test_sharing_a_processor_is_no_change_and_hides_none(gate):
+    def run(seed, rivals, by=1):
+        rng = random.Random(-seed)
+
+        def factor(name, step):
+            is_preempted = rng.random() < MODEL[name] / 1000
+            wait = rivals * 1000 * rng.uniform(0.5, 1.5) if is_preempted else 0
+            return slowed("relu", by)(name, step) + wait / MODEL[name]
+
+        return job(seed, 100, factor=factor)
+
+    status, rows = gate(run(1, 1), run(2, 5))
+    assert (status, rows["matmul"]["verdict"]) == (0, "unsure")
+    status, rows = gate(run(1, 1), run(2, 5, by=2))
+    assert (status, next(iter(rows))) == (1, "relu")
 
 
 def test_a_name_of_many_shapes_shows_a_small_change(gate):
