@@ -33,3 +33,10 @@ target_link_options(opscope_ggml PRIVATE -nostdlib LINKER:--no-as-needed)
 target_link_libraries(opscope_ggml PRIVATE gcc $<$<BOOL:${HAVE_LIBDL_SO_2}>:-l:libdl.so.2>)
 
 install(TARGETS opscope_ggml opscope_ggml_tracer opscope_malloc LIBRARY DESTINATION lib)
+
+# Each of these builds only if it finds its runtime's headers.
+file(GLOB optional_adapters CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(list ${optional_adapters})
+  get_filename_component(folder ${list} DIRECTORY)
+  add_subdirectory(${folder})
+endforeach()

@@ -7,6 +7,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_executable(matrix_demo matrix_demo.c)
 target_link_libraries(matrix_demo PRIVATE opscope Threads::Threads m)
 
+add_executable(async_demo async_demo.c)
+target_link_libraries(async_demo PRIVATE opscope Threads::Threads)
+
 # Only with the tests, so that a plain build needs no C++ compiler.
 if(OPSCOPE_TESTS)
   enable_language(CXX)

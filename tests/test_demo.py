@@ -8,7 +8,7 @@ import pytest
 from support import chrome
 from support.paths import DOCS, EXAMPLES
 
-MANUAL = (DOCS / "c-api.md").read_text()
+MANUAL = (DOCS / "c-api.md").read_text() + (DOCS / "jobs.md").read_text()
 MANUAL_PROGRAMS = re.findall(r"^```(c|cpp)\n(.*?)^```", MANUAL, flags=re.MULTILINE | re.DOTALL)
 
 

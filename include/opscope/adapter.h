@@ -62,11 +62,27 @@ enum { OPSCOPE_INPUTS_BITS = 21 }; /* the result has no more */
 OPSCOPE_API opscope_name opscope_adapter_intern_inputs(const char *shapes, const char *dtypes);
 OPSCOPE_API void opscope_adapter_set_inputs(opscope_span span, opscope_name inputs);
 
-/* Now, on the clock of reported spans: CLOCK_MONOTONIC. */
-OPSCOPE_API int64_t opscope_adapter_now_ns(void);
+/* Jobs that two processes, or a callback and a later record, must find by a number. Ids are below
+ * 2^53 and not 0. Reserving returns the first of `count` that no other process has. */
+OPSCOPE_API uint64_t opscope_adapter_new_job_ids(uint64_t count);
+OPSCOPE_API uint64_t opscope_adapter_job_id(opscope_job job);
+OPSCOPE_API opscope_job opscope_adapter_job_submit(uint64_t id, opscope_name name,
+                                                   opscope_name stream, const opscope_job *after,
+                                                   size_t count);
+
+/* The job with that id, which was submitted somewhere, and may be given a better name and stream
+ * now. `submitted_ns` is 0 if it is not known. It records nothing. */
+OPSCOPE_API opscope_job opscope_adapter_job(uint64_t id, opscope_name name, opscope_name stream,
+                                            int64_t submitted_ns);
+
+/* These make a wait of a span that the calling thread has open, for a call that learns late that it
+ * blocks. End it with opscope_wait_end() alone. A `stream` of 0 means everything. */
+OPSCOPE_API opscope_wait opscope_adapter_waits_for(opscope_span span, const opscope_job *jobs,
+                                                   size_t count);
+OPSCOPE_API opscope_wait opscope_adapter_waits_for_stream(opscope_span span, opscope_name stream);
 
 /* A span that is already over, on a track of its own, which is opscope_intern("", "its name").
- * It has one integer argument, unless `key` is 0. */
+ * Times are those of opscope_now_ns(). It has one integer argument, unless `key` is 0. */
 OPSCOPE_API void opscope_adapter_report(opscope_name track, opscope_name name, int64_t start_ns,
                                         int64_t end_ns, opscope_name key, int64_t value);
 

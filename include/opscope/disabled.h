@@ -64,6 +64,31 @@ OPSCOPE_EMPTY_ void opscope_sample(opscope_name name, int64_t value) {}
 OPSCOPE_EMPTY_ void opscope_sample_double(opscope_name name, double value) {}
 OPSCOPE_EMPTY_ void opscope_instant(opscope_name name, opscope_mark_scope scope) {}
 
+OPSCOPE_EMPTY_ opscope_name opscope_intern_stream(const char *name,
+                                                  opscope_stream_order order) { return 0; }
+OPSCOPE_EMPTY_ opscope_job opscope_job_submit(opscope_name name, opscope_name stream,
+                                              const opscope_job *after, size_t count)
+{
+    opscope_job inert = {{0, 0, 0}};
+    return inert;
+}
+OPSCOPE_EMPTY_ void opscope_job_depend(opscope_job job, opscope_job on) {}
+OPSCOPE_EMPTY_ opscope_span opscope_job_begin(opscope_job job) { return opscope_begin(0); }
+OPSCOPE_EMPTY_ void opscope_job_report(opscope_job job, int64_t start_ns, int64_t end_ns) {}
+OPSCOPE_EMPTY_ int64_t opscope_now_ns(void) { return 0; }
+OPSCOPE_EMPTY_ opscope_wait opscope_wait_begin_all(opscope_name call)
+{
+    opscope_wait inert = {{0, 0, 0}};
+    return inert;
+}
+OPSCOPE_EMPTY_ opscope_wait opscope_wait_begin(opscope_name call, const opscope_job *jobs,
+                                               size_t count) { return opscope_wait_begin_all(0); }
+OPSCOPE_EMPTY_ opscope_wait opscope_wait_begin_stream(opscope_name call, opscope_name stream)
+{
+    return opscope_wait_begin_all(0);
+}
+OPSCOPE_EMPTY_ void opscope_wait_end(opscope_wait wait) {}
+
 OPSCOPE_EMPTY_ opscope_name opscope_intern_memory(const char *device) { return 0; }
 OPSCOPE_EMPTY_ void opscope_allocated(opscope_name memory, const void *address, size_t requested,
                                       size_t actual, bool from_pool, opscope_name label) {}

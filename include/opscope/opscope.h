@@ -24,6 +24,15 @@ typedef struct {
     uint64_t opaque[2];
 } opscope_span;
 
+/* Work that was handed over to be done later, and a blocking call. All zero is inert. */
+typedef struct {
+    uint64_t opaque[3];
+} opscope_job;
+
+typedef struct {
+    uint64_t opaque[3];
+} opscope_wait;
+
 /* Handles are checked on every use: a null, destroyed or mistyped one is an error, not a crash. */
 typedef struct opscope_domain opscope_domain;
 typedef struct opscope_task opscope_task;
@@ -40,6 +49,11 @@ typedef enum {
     OPSCOPE_IMPERATIVE, /* run eagerly: switched by profile_imperative */
     OPSCOPE_SYMBOLIC    /* run from a compiled graph: switched by profile_symbolic */
 } opscope_operator_mode;
+
+typedef enum {
+    OPSCOPE_IN_ORDER, /* one job at a time, as they were submitted */
+    OPSCOPE_ANY_ORDER /* a pool of workers */
+} opscope_stream_order;
 
 typedef enum { OPSCOPE_FORWARD, OPSCOPE_BACKWARD } opscope_pass;
 
@@ -157,6 +171,38 @@ OPSCOPE_API void opscope_sample_double(opscope_name name, double value);
 
 /* A moment with no duration. */
 OPSCOPE_API void opscope_instant(opscope_name name, opscope_mark_scope scope);
+
+/* ---- Jobs and waits ----
+ * For asynchronous runtimes, so that `opscope why` can say what a blocking call waited for. A job
+ * is a value: copy it freely, and never free it. These cost and behave as the calls above do. */
+
+/* A queue of jobs, such as "gpu/0 stream 7". Its name is its identity within the process. */
+OPSCOPE_API opscope_name opscope_intern_stream(const char *name, opscope_stream_order order);
+
+/* `name` is that of the span in which it will run. `stream` may be 0. It cannot start until the
+ * `count` jobs of `after` have ended. */
+OPSCOPE_API opscope_job opscope_job_submit(opscope_name name, opscope_name stream,
+                                           const opscope_job *after, size_t count);
+
+/* One more dependency, learnt after the submission. */
+OPSCOPE_API void opscope_job_depend(opscope_job job, opscope_job on);
+
+/* The job starts on the calling thread. End it with opscope_end(). */
+OPSCOPE_API opscope_span opscope_job_begin(opscope_job job);
+
+/* In place of those two: the job has run on its stream, at these times of opscope_now_ns(). */
+OPSCOPE_API void opscope_job_report(opscope_job job, int64_t start_ns, int64_t end_ns);
+
+/* CLOCK_MONOTONIC. */
+OPSCOPE_API int64_t opscope_now_ns(void);
+
+/* A span named `call` that blocks: until these jobs have ended, or all that have been submitted to
+ * a stream, or all of the process's. The last two include jobs that those submit in turn. */
+OPSCOPE_API opscope_wait opscope_wait_begin(opscope_name call, const opscope_job *jobs,
+                                            size_t count);
+OPSCOPE_API opscope_wait opscope_wait_begin_stream(opscope_name call, opscope_name stream);
+OPSCOPE_API opscope_wait opscope_wait_begin_all(opscope_name call);
+OPSCOPE_API void opscope_wait_end(opscope_wait wait);
 
 /* ---- Memory ----
  * For allocators. Each call is one sample of the device's counter, which sums the requested sizes

@@ -137,6 +137,10 @@ public:
     {
         return Name(opscope_intern_layer(path.get(), pass));
     }
+    static Name stream(Text name, opscope_stream_order order = OPSCOPE_IN_ORDER) noexcept
+    {
+        return Name(opscope_intern_stream(name.get(), order));
+    }
     static Name api(Text name, Text category = nullptr) noexcept
     {
         return Name(opscope_intern_api(category.get(), name.get()));
@@ -169,6 +173,7 @@ public:
     Span() noexcept : span_() {}
     explicit Span(Name name) noexcept : span_(opscope_begin(name.get())) {}
     Span(Text category, Text name) noexcept : Span(Name(category, name)) {}
+    explicit Span(opscope_span begun) noexcept : span_(begun) {}
     Span(const Span &) = delete;
     Span &operator=(const Span &) = delete;
     Span(Span &&other) noexcept : span_(other.release()) {}
@@ -226,6 +231,51 @@ private:
     }
 
     opscope_span span_;
+};
+
+// Making one submits it. It is a value, and may be copied to the thread that runs it.
+class Job
+{
+public:
+    Job() noexcept : job_() {}
+    explicit Job(Name name, Name stream = Name(), const Job *after = nullptr,
+                 size_t count = 0) noexcept
+        : job_(opscope_job_submit(name.get(), stream.get(), after ? &after->job_ : nullptr, count))
+    {
+    }
+
+    void depend_on(const Job &other) const noexcept { opscope_job_depend(job_, other.job_); }
+    Span begin() const noexcept { return Span(opscope_job_begin(job_)); }
+    void report(int64_t start_ns, int64_t end_ns) const noexcept
+    {
+        opscope_job_report(job_, start_ns, end_ns);
+    }
+
+private:
+    friend class Wait;
+    opscope_job job_;
+};
+
+// A blocking call, until it is destroyed: for some jobs, for a stream, or else for everything.
+class Wait
+{
+public:
+    Wait(Name call, const Job *jobs, size_t count) noexcept
+        : wait_(opscope_wait_begin(call.get(), jobs ? &jobs->job_ : nullptr, count))
+    {
+    }
+    Wait(Name call, const Job &job) noexcept : Wait(call, &job, 1) {}
+    Wait(Name call, Name stream) noexcept
+        : wait_(opscope_wait_begin_stream(call.get(), stream.get()))
+    {
+    }
+    explicit Wait(Name call) noexcept : wait_(opscope_wait_begin_all(call.get())) {}
+    Wait(const Wait &) = delete;
+    Wait &operator=(const Wait &) = delete;
+    ~Wait() { opscope_wait_end(wait_); }
+
+private:
+    opscope_wait wait_;
 };
 
 // What an allocator reports to, for one device.

@@ -10,6 +10,7 @@
 #include "cli/prefix.h"
 #include "cli/preload.h"
 #include "cli/run_trace.h"
+#include "cli/runtime_tools.h"
 #include "cli/verb.h"
 #include "format/gather.h"
 #include "format/trace_read.h"
@@ -92,7 +93,8 @@ static bool export_environment(struct launch *launch, struct error *error)
               setenv(RUN_VARIABLE, launch->trace.placeholder.path, 1) == 0 &&
               setenv(RUN_ID_VARIABLE, launch->trace.id, 1) == 0 &&
               setenv(RUN_COMMANDS_VARIABLE, buffer_text(&launch->commands), 1) == 0 &&
-              preloads_export(&launch->preloads) && !python_path.failed && !launch->commands.failed;
+              preloads_export(&launch->preloads) && runtime_tools_export() && !python_path.failed &&
+              !launch->commands.failed;
     buffer_free(&python_path);
     return ok || error_no_memory(error);
 }

@@ -39,6 +39,8 @@ struct drain *drain_create(struct journal *journal, bool is_live)
         if (!capture->plan.is_armed)
             capture->table_from_ns = INT64_MAX;
         drain->replay.streams[owner] = capture->stream;
+        drain->replay.reports[owner] =
+            (struct reports){capture->stream, &drain->snapshot, .owner = owner};
         describe_process(drain, capture->stream);
     }
     return drain;

@@ -61,6 +61,7 @@ enum record_kind {
     RECORD_FREE,        /* the same */
     RECORD_FLOW,        /* payload: name. Then an operand with the id, and the phase as its type */
     RECORD_REPORT,      /* payload: name, and above it the track's. Then a report_operand */
+    RECORD_JOB,         /* payload: name, and above it the stream's. Then a job_operand */
     RECORD_INPUTS, /* payload: a name whose text is the shapes, and whose device the dtypes; above
                     * it the low 32 bits of a serial */
 };
@@ -96,7 +97,15 @@ struct report_operand {
     uint64_t key; /* 0 if it has no argument */
 };
 
+struct job_operand {
+    int64_t start_ns; /* by the monotonic clock */
+    int64_t end_ns;
+    int64_t submitted_ns; /* 0 if it is not known */
+    uint64_t flow;        /* its id, above the owners that have its submission */
+};
+
 enum {
+    JOB_RECORDS = 1 + sizeof(struct job_operand) / sizeof(struct record),
     ALLOCATION_RECORDS = 1 + sizeof(struct block_operand) / sizeof(struct record),
     REPORT_RECORDS = 1 + sizeof(struct report_operand) / sizeof(struct record),
 };
@@ -149,7 +158,14 @@ struct chunk_pool {
 
 /* ---- Names: appended in the order of their numbers ---- */
 
-enum { NAME_INDEX_FOLDED = 1, NAME_INDEX_JOURNAL_FULL, NAME_INDEX_SHAPES, NAME_INDEX_DTYPES };
+enum {
+    NAME_INDEX_FOLDED = 1,
+    NAME_INDEX_JOURNAL_FULL,
+    NAME_INDEX_SHAPES,
+    NAME_INDEX_DTYPES,
+    NAME_INDEX_JOB_ARROW,
+    NAME_INDEX_JOB_KEYS, /* and on, in the order of enum job_key */
+};
 
 /* The three strings follow, then padding to a multiple of four bytes. */
 struct name_entry {

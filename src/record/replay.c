@@ -52,6 +52,8 @@ static size_t record_length(const struct record *record, const struct record *en
         length = ALLOCATION_RECORDS;
     } else if (kind == RECORD_REPORT) {
         length = REPORT_RECORDS;
+    } else if (kind == RECORD_JOB) {
+        length = JOB_RECORDS;
     } else if (kind == RECORD_THREAD_NAME && payload <= RECORD_MAX_THREAD_NAME_BYTES) {
         length = 1 + records_for_text(payload);
     } else if (kind == RECORD_ARG && left >= 2) {
@@ -156,42 +158,6 @@ static void replay_allocation(struct stream *stream, struct track *track,
     stream_allocation(stream, track, name, time_ns, (int64_t)(operand.total & INT64_MAX), &block);
 }
 
-/* They never have an open span, so a checkpoint need not know of them. */
-static struct track *reported_track(struct replay *replay, enum owner owner, uint32_t name)
-{
-    struct stream *stream = replay->streams[owner];
-    struct reported_tracks *known = &replay->reported[owner];
-    if (!ARRAY_RESERVE(known->by_name, known->capacity, name + 1)) {
-        stream->out_of_memory = stream->damaged = true;
-        return NULL;
-    }
-    struct track **track = &known->by_name[name];
-    if (!*track && (*track = stream_add_track(stream, TRACK_FIRST_REPORTED_ID + name, 0)))
-        (*track)->name = strdup(stream->names->names[name].name);
-    return *track;
-}
-
-static void replay_report(struct replay *replay, enum owner owner, const struct record *record)
-{
-    struct stream *stream = replay->streams[owner];
-    uint64_t payload = record->word >> RECORD_PAYLOAD_SHIFT;
-    struct track *track =
-        reported_track(replay, owner, known_name(stream->names->count, payload >> NAME_INDEX_BITS));
-    if (!track)
-        return;
-    struct report_operand operand;
-    memcpy(&operand, record + 1, sizeof operand);
-    struct args *args = NULL;
-    if (operand.key)
-        args_set(&args, (struct arg){known_name(stream->names->count, operand.key), ARG_INTEGER,
-                                     .integer = operand.value});
-    __int128 offset_ns = replay->snapshot->journal->header->epoch_offset_ns;
-    int64_t start_ns = tick_clock_clamp(operand.start_ns + offset_ns);
-    int64_t end_ns = tick_clock_clamp(operand.end_ns + offset_ns);
-    stream_cover(stream, end_ns);
-    stream_report(stream, track, known_name(stream->names->count, payload), start_ns, end_ns, args);
-}
-
 /* `thread` is the one that the record is about. */
 static void replay_for_owner(struct replay *replay, struct journal_thread *thread, enum owner owner,
                              const struct record *record, int64_t time_ns)
@@ -228,7 +194,9 @@ static void replay_for_owner(struct replay *replay, struct journal_thread *threa
         struct operand operand = operand_of(record);
         stream_flow(stream, track, name, time_ns, operand.value, operand.type % FLOW_PHASES);
     } else if (kind == RECORD_REPORT) {
-        replay_report(replay, owner, record);
+        reports_add_span(&replay->reports[owner], record);
+    } else if (kind == RECORD_JOB) {
+        reports_add_job(&replay->reports[owner], record);
     } else {
         struct operand operand = operand_of(record);
         struct number value = {operand.type == ARG_DOUBLE, .integer = (int64_t)operand.value};
@@ -471,6 +439,7 @@ void replay_run(struct replay *replay)
     for (size_t i = 0; i < snapshot->thread_count; i++)
         end_finished_tracks(replay, &snapshot->threads[i]);
     for (int owner = 0; owner < OWNERS; owner++) {
+        reports_flush(&replay->reports[owner]);
         stream_flush(replay->streams[owner]);
         replay->streams[owner]->damaged |= snapshot->is_damaged;
     }
@@ -486,5 +455,5 @@ void replay_free(struct replay *replay)
     free(replay->inputs);
     free(replay->foreign);
     for (int owner = 0; owner < OWNERS; owner++)
-        free(replay->reported[owner].by_name);
+        reports_free(&replay->reports[owner]);
 }

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 
+#include "record/replay_reports.h"
 #include "record/snapshot.h"
 
 struct replay {
@@ -17,10 +18,7 @@ struct replay {
     struct args **inputs; /* by name, made when a RECORD_INPUTS first needs them */
     size_t inputs_capacity;
 
-    struct reported_tracks {
-        struct track **by_name;
-        size_t capacity;
-    } reported[OWNERS];
+    struct reports reports[OWNERS];
 };
 
 /* Whether the snapshot has anything for this capture. */

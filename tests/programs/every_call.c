@@ -56,6 +56,20 @@ static void use_memory(void)
     opscope_set_memory_scope(outer);
 }
 
+static void use_jobs(void)
+{
+    opscope_name name = opscope_intern("plain", "job"), call = opscope_intern("plain", "wait");
+    opscope_name stream = opscope_intern_stream("stream", OPSCOPE_IN_ORDER);
+    opscope_job first = opscope_job_submit(name, 0, NULL, 0);
+    opscope_job second = opscope_job_submit(name, stream, &first, 1);
+    opscope_job_depend(second, first);
+    opscope_end(opscope_job_begin(first));
+    opscope_job_report(second, opscope_now_ns(), opscope_now_ns());
+    opscope_wait_end(opscope_wait_begin(call, &second, 1));
+    opscope_wait_end(opscope_wait_begin_stream(call, stream));
+    opscope_wait_end(opscope_wait_begin_all(call));
+}
+
 static void use_objects(void)
 {
     opscope_domain *domain = opscope_domain_create("domain");
@@ -98,6 +112,7 @@ int main(void)
     use_macros("scope");
     use_spans();
     use_memory();
+    use_jobs();
     use_objects();
     CHECK(opscope_step() == 0 && opscope_dump(false) == 0 && opscope_stop() == 0);
     CHECK(opscope_get_state() == OPSCOPE_STOPPED);

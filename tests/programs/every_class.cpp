@@ -58,6 +58,17 @@ void use_runtime_names()
     memory.freed(&blocks[0]);
 }
 
+void use_jobs()
+{
+    const opscope::Name name("span", "job"), call("span", "wait"),
+        stream = opscope::Name::stream("s");
+    const opscope::Job first(name), second(name, stream, &first, 1);
+    second.depend_on(first);
+    first.begin().end();
+    second.report(opscope_now_ns(), opscope_now_ns());
+    const opscope::Wait for_job(call, second), for_stream(call, stream), for_all(call);
+}
+
 void use_moves()
 {
     opscope::Span first(opscope::Name("span", "moved"));
@@ -118,6 +129,7 @@ int main()
         opscope::Recording moved(std::move(recording));
         use_arguments();
         use_moves();
+        use_jobs();
         use_runtime_names();
         use_objects();
     }

@@ -72,7 +72,7 @@ static void allocate_and_point(long round)
 {
     static char blocks[2];
     opscope_name memory = opscope_intern_memory("cpu/0"), arrow = opscope_intern("work", "arrow");
-    int64_t start_ns = opscope_adapter_now_ns();
+    int64_t start_ns = opscope_now_ns();
     opscope_span from = begin("from");
     uint64_t flow = opscope_adapter_flow_start(from, arrow);
     opscope_allocated(memory, &blocks[round % 2], 100 + (size_t)round, 512, round > 0, key("x"));
@@ -82,7 +82,7 @@ static void allocate_and_point(long round)
     opscope_freed(memory, &blocks[1 - round % 2], true);
     opscope_end(to);
     opscope_adapter_report(key("device"), opscope_intern("work", "reported"), start_ns,
-                           opscope_adapter_now_ns(), key("round"), round);
+                           opscope_now_ns(), key("round"), round);
 }
 
 static void burst(long count)

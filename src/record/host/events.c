@@ -23,7 +23,7 @@ static void put_operand(struct record *record, struct operand operand)
     memcpy(record + 1, &operand, sizeof operand);
 }
 
-static opscope_span begin(opscope_name name, unsigned owners)
+opscope_span record_begin(opscope_name name, unsigned owners)
 {
     struct producer *self = producer_self();
     struct record *record = producer_reserve(self, 1, owners, false);
@@ -39,7 +39,7 @@ static opscope_span begin(opscope_name name, unsigned owners)
 static opscope_span begin_api_call(opscope_name name, unsigned owners)
 {
     api_call_entered(owners);
-    opscope_span span = begin(name, owners);
+    opscope_span span = record_begin(name, owners);
     if (span.opaque[0])
         span.opaque[1] |= SPAN_IS_COUNTED;
     else
@@ -60,7 +60,7 @@ opscope_span producer_begin_slowly(opscope_name name)
         return (opscope_span){{0, 0}};
     if (name >> NAME_INDEX_BITS & CLASS_COUNTED)
         return begin_api_call(name, owners);
-    opscope_span span = begin(name, owners);
+    opscope_span span = record_begin(name, owners);
     if (name >> NAME_INDEX_BITS & CLASS_CUSTOM && span.opaque[0]) {
         custom_operator_began(self, name, span);
         span.opaque[1] |= SPAN_IS_CUSTOM;
@@ -135,13 +135,16 @@ static struct text leading_text(const char *string, size_t limit)
     return (struct text){string, utf8_prefix(text, limit)};
 }
 
+void record_string_arg(opscope_span span, opscope_name key, struct text text)
+{
+    text.size = utf8_prefix(text, RECORD_MAX_STRING_BYTES);
+    record_arg(span, key, (struct arg){.type = ARG_STRING, .string = text});
+}
+
 void opscope_arg_string(opscope_span span, opscope_name key, const char *value)
 {
     if (span.opaque[0])
-        record_arg(
-            span, key,
-            (struct arg){.type = ARG_STRING,
-                         .string = leading_text(value ? value : "", RECORD_MAX_STRING_BYTES)});
+        record_string_arg(span, key, leading_text(value ? value : "", RECORD_MAX_STRING_BYTES));
 }
 
 void opscope_adapter_set_inputs(opscope_span span, opscope_name inputs)
@@ -157,6 +160,18 @@ void opscope_adapter_set_inputs(opscope_span span, opscope_name inputs)
     record->word =
         record_word(RECORD_INPUTS, owners, serial << NAME_INDEX_BITS | (inputs & NAME_INDEX_MASK));
     producer_commit(self, 1);
+}
+
+void record_flow(unsigned owners, opscope_name name, uint64_t id, enum flow_phase phase)
+{
+    struct producer *self = producer_self();
+    struct record *record = producer_reserve(self, 2, owners, false);
+    if (!record)
+        return;
+    struct operand operand = {.value = id, .type = phase};
+    record->word = record_word(RECORD_FLOW, owners, name & NAME_INDEX_MASK);
+    memcpy(record + 1, &operand, sizeof operand);
+    producer_commit(self, 2);
 }
 
 void record_sample(opscope_name name, unsigned owners, struct number value)

@@ -4,4 +4,7 @@
 #include "event/event.h"
 #include "opscope/opscope.h"
 
+opscope_span record_begin(opscope_name name, unsigned owners);
+void record_string_arg(opscope_span span, opscope_name key, struct text text);
+void record_flow(unsigned owners, opscope_name name, uint64_t id, enum flow_phase phase);
 void record_sample(opscope_name name, unsigned owners, struct number value);

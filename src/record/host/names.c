@@ -219,6 +219,13 @@ void names_init(void)
     add_builtin(CATEGORY_PROFILER, "journal full");
     add_builtin("", "shapes");
     add_builtin("", "dtypes");
+    builtin_names.job_arrow = add_builtin(CATEGORY_JOB, NAME_JOB_ARROW);
+    for (int key = 0; key < JOB_KEYS; key++)
+        builtin_names.job_keys[key] = add_builtin("", job_keys[key]);
+    builtin_names.job_submit = add_builtin(CATEGORY_JOB, NAME_JOB_SUBMIT);
+    builtin_names.job_depend = add_builtin(CATEGORY_JOB, NAME_JOB_DEPEND);
+    builtin_names.job_more = add_builtin(CATEGORY_JOB, NAME_JOB_MORE);
+    builtin_names.default_stream = add_builtin(job_keys[JOB_KEY_POOL], "device");
     builtin_names.frame_number = add_builtin("", "frame");
     builtin_names.frame_rate = add_builtin("", "fps");
     builtin_names.api_calls = add_builtin(CATEGORY_API, "MXNet C API Calls");

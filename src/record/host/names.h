@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+#include "event/job.h"
 #include "event/name_table.h"
 #include "opscope/opscope.h"
 #include "record/journal.h"
@@ -15,6 +16,12 @@ struct builtin_names {
     opscope_name api_concurrency;
     opscope_name optimizer_step;
     opscope_name steps_track;
+    opscope_name job_arrow;
+    opscope_name job_keys[JOB_KEYS];
+    opscope_name job_submit;
+    opscope_name job_depend;
+    opscope_name job_more;
+    opscope_name default_stream;
 };
 
 extern struct builtin_names builtin_names;

@@ -1,37 +1,12 @@
 /* Events that adapters piece together: arrows between spans, and spans that are already over. */
 #include "base/clock.h"
-#include "base/os.h"
 #include "event/event.h"
 #include "opscope/adapter.h"
-#include "record/host/lock.h"
+#include "record/host/events.h"
 #include "record/host/names.h"
 #include "record/host/producer.h"
 #include "record/host/session.h"
 #include "record/host/switches.h"
-
-static void record_flow(unsigned owners, opscope_name name, uint64_t flow, enum flow_phase phase)
-{
-    struct producer *self = producer_self();
-    struct record *record = producer_reserve(self, 2, owners, false);
-    if (!record)
-        return;
-    struct operand operand = {.value = flow >> OWNERS, .type = phase};
-    record->word = record_word(RECORD_FLOW, owners, name & NAME_INDEX_MASK);
-    memcpy(record + 1, &operand, sizeof operand);
-    producer_commit(self, 2);
-}
-
-/* Numbers in a row compress well. They start at random, so that files can be merged. */
-static uint64_t next_flow_number(void)
-{
-    static _Atomic uint64_t next;
-    static _Atomic uint32_t generation;
-    if (atomic_load_explicit(&generation, memory_order_acquire) != fork_generation()) {
-        next = os_random_id();
-        generation = fork_generation();
-    }
-    return atomic_fetch_add_explicit(&next, 1, memory_order_relaxed);
-}
 
 /* An id carries the captures that have the start, so that none gets an end alone. */
 uint64_t opscope_adapter_flow_start(opscope_span span, opscope_name name)
@@ -39,8 +14,8 @@ uint64_t opscope_adapter_flow_start(opscope_span span, opscope_name name)
     if (!name || !producer_knows(span))
         return 0;
     unsigned owners = span.opaque[0] & OWNER_BITS;
-    uint64_t flow = next_flow_number() << OWNERS | owners;
-    record_flow(owners, name, flow, FLOW_START);
+    uint64_t flow = opscope_adapter_new_job_ids(1) << OWNERS | owners;
+    record_flow(owners, name, flow >> OWNERS, FLOW_START);
     return flow;
 }
 
@@ -48,12 +23,7 @@ void opscope_adapter_flow_end(opscope_span span, opscope_name name, uint64_t flo
 {
     unsigned owners = span.opaque[0] & flow & OWNER_BITS;
     if (name && owners && producer_knows(span))
-        record_flow(owners, name, flow, FLOW_END);
-}
-
-int64_t opscope_adapter_now_ns(void)
-{
-    return monotonic_ns();
+        record_flow(owners, name, flow >> OWNERS, FLOW_END);
 }
 
 static void record_report(unsigned owners, opscope_name track, opscope_name name,
