@@ -321,7 +321,10 @@ def test_warm_up_is_left_out_of_every_grouping(training, stats, choice, count):
     for by, is_slow in slow_rows.items():
         spans = stats(training, "--by", by, choice)["spans"]
         assert sum(row["count"] for row in spans if is_slow(row)) == count
-        assert not {"warm_up", "epoch"} & {row["name"] for row in spans}
+        assert "warm_up" not in {row["name"] for row in spans}
+    result = stats(training, choice)
+    (epoch,) = [row for row in result["spans"] if row["name"] == "epoch"]
+    assert count * SLOW_NS < epoch["total_ns"] <= result["to_ns"] - result["from_ns"]
 
 
 def test_skipping_steps_when_reading_is_as_when_recording(record, stats):
@@ -331,6 +334,7 @@ def test_skipping_steps_when_reading_is_as_when_recording(record, stats):
     skipped = record("skipped.ops", STEPS, "frame", skip_steps=2)
     read_later = counts(record("whole.ops", STEPS, "frame"), "--skip-steps", 2)
     assert read_later[("layer", SLOW)] == 2
+    assert read_later.pop(("user", "epoch")) == 1  # clipped, where a recording never saw it begin
     assert {key: n for key, n in counts(skipped).items() if key[0] != "Optimizer,frame"} == {
         key: n for key, n in read_later.items() if key[0] != "Optimizer,frame"
     }
@@ -353,7 +357,7 @@ def test_a_pipe_is_read_twice(training, cli, run, prefix, tmp_path):
         assert run(argv, env={"TMPDIR": tmp_path / "spool"}).stdout == expected
     assert os.listdir(tmp_path / "spool") == []
     result = cli("stats", "-", *options, input="[]", env={"TMPDIR": "/absent"}, check=False)
-    assert result.returncode == 2 and "cannot be copied into /absent" in result.stderr
+    assert result.returncode == 2 and "temporary file in '/absent'" in result.stderr
 
 
 def test_a_fault_in_the_trace_is_told_once(trace, cli):

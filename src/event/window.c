@@ -3,111 +3,126 @@
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "event/stream.h"
 
-/* Brings what the output says of itself up to date. False if there is no memory for it. */
+/* The latest of a counter, up to the start of the interval. */
+struct last_sample {
+    bool exists;
+    int64_t time_ns;
+    struct number value;
+};
+
+static void note_no_memory(struct window_filter *filter)
+{
+    filter->relay.out->out_of_memory = filter->relay.out->damaged = true;
+}
+
 static bool follow_stream(struct window_filter *filter, const struct stream *in)
 {
-    if (!filter->out && !filter->out_of_memory) {
+    if (!filter->relay.out && !filter->relay.out_of_memory)
         filter->window = filter->choose(filter->context, in);
-        filter->out = stream_create(filter->next, in->names);
-        filter->out_of_memory = !filter->out;
-    }
-    struct stream *out = filter->out;
-    if (!out)
+    if (!relay_follow_stream(&filter->relay, in))
         return false;
-    out->process = in->process;
-    out->process_track->tid = in->process_track->tid;
+    struct stream *out = filter->relay.out;
     out->from_ns = MAX(in->from_ns, filter->window.from_ns);
     out->to_ns = MIN(in->to_ns, filter->window.to_ns);
     if (out->from_ns > out->to_ns) {
         out->from_ns = INT64_MAX;
         out->to_ns = 0;
     }
-    out->folded_names = in->folded_names;
-    out->damaged |= in->damaged;
     return true;
 }
 
-static struct track *follow_track(struct window_filter *filter, const struct stream *in,
-                                  const struct track *track)
+static bool is_empty(struct window window)
 {
-    if (!ARRAY_RESERVE(filter->tracks, filter->track_capacity, track->slot + 1)) {
-        filter->out->out_of_memory = filter->out->damaged = true;
-        return NULL;
-    }
-    struct track **twin = &filter->tracks[track->slot];
-    if (!*twin)
-        *twin = track == in->process_track ? filter->out->process_track
-                                           : stream_add_track(filter->out, track->id, track->tid);
-    if (*twin && track->name && (!(*twin)->name || strcmp((*twin)->name, track->name) != 0))
-        stream_name_track(filter->out, *twin, text_of(track->name));
-    return *twin;
+    return window.from_ns >= window.to_ns;
 }
 
-static void set_args(struct stream *out, struct track *track, uint64_t key, const struct args *args)
-{
-    for (uint32_t i = 0; args && i < args->count; i++)
-        stream_set_arg(out, track, key, args->items[i]);
-}
+/* ---- Spans ---- */
 
-static void report_span(struct stream *out, struct track *track, const struct event *event,
-                        int64_t end_ns)
+/* The track has reached the interval, so what is open on it begins at the edge. */
+static void open_earlier_spans(struct window_filter *filter, const struct track *track,
+                               struct track *twin)
 {
-    struct args *copy = NULL;
-    for (uint32_t i = 0; event->span.args && i < event->span.args->count; i++)
-        if (!args_set(&copy, event->span.args->items[i]))
-            out->out_of_memory = out->damaged = true;
-    stream_report(out, track, event->name, event->span.start_ns, end_ns, copy);
-}
-
-static void pass_span(struct window_filter *filter, struct track *track, const struct event *event)
-{
-    struct stream *out = filter->out;
-    int64_t end_ns = MIN(event->time_ns, filter->window.to_ns);
-    size_t open_before = out->open_count;
-    if (!(event->flags & SPAN_REPORTED)) {
-        set_args(out, track, event->span.id, event->span.args);
-        if (event->flags & SPAN_DETACHED)
-            stream_end_detached(out, track, event->span.id, end_ns);
+    struct stacked_span *spans = NULL;
+    size_t count = 0, capacity = 0;
+    for (struct stacked_span *top; (top = span_stacks_top(&filter->earlier, track));) {
+        if (ARRAY_RESERVE(spans, capacity, count + 1))
+            spans[count++] = *top;
         else
-            stream_end(out, track, event->span.id, end_ns);
+            note_no_memory(filter);
+        span_stacks_remove(&filter->earlier, track, top);
     }
-    /* Besides a reported span, one whose begin was in a lost block was never open. */
-    if (out->open_count == open_before)
-        report_span(out, track, event, end_ns);
-    out->batch[out->batch_count - 1].flags |= event->flags & SPAN_OWN;
+    while (count-- && !is_empty(filter->window))
+        stream_begin(filter->relay.out, twin, spans[count].id, spans[count].name,
+                     filter->window.from_ns);
+    free(spans);
 }
 
-static void pass_moment(struct stream *out, struct track *track, const struct event *event)
+static void leave_out(struct window_filter *filter, const struct track *track, struct track *twin,
+                      const struct event *end)
 {
-    if (event->kind == EVENT_BEGIN)
-        stream_begin(out, track, event->span.id, event->name, event->time_ns);
-    else if (event->kind == EVENT_COUNTER && event->allocation)
-        stream_allocation(out, track, event->name, event->time_ns, event->counter.integer,
-                          event->allocation);
-    else if (event->kind == EVENT_COUNTER)
-        stream_counter(out, track, event->name, event->time_ns, event->counter);
-    else if (event->kind == EVENT_INSTANT)
-        stream_instant(out, track, event->name, event->time_ns, event->scope);
-    else if (event->kind == EVENT_FLOW)
-        stream_flow(out, track, event->name, event->time_ns, event->flow.id, event->flow.phase);
+    if (end->kind == EVENT_SPAN && end->flags & SPAN_REPORTED)
+        return;
+    void *entry = span_stacks_find(&filter->earlier, track, end);
+    if (entry)
+        span_stacks_remove(&filter->earlier, track, entry);
+    else
+        stream_abandon(filter->relay.out, twin, end->span.id);
 }
 
-/* Gives the spans that are still open their arguments, and lets go of those whose ends were in a
- * lost block, which the source has forgotten. */
-static void settle_open_spans(struct stream *out, struct track *twin, const struct track *track)
+static void take_span(struct window_filter *filter, const struct track *track, struct track *twin,
+                      const struct event *span)
 {
-    size_t left = track->open_count;
-    for (size_t at = twin->open_count; at > 0; at = MIN(at - 1, twin->open_count)) {
-        uint64_t id = twin->open[at - 1].key;
-        while (left && track->open[left - 1].id > id)
-            left--;
-        const struct open_span *same = left ? &track->open[left - 1] : NULL;
-        if (same && same->id == id && same->state != OPEN_ENDED)
-            set_args(out, twin, id, same->args);
-        else
-            stream_abandon(out, twin, id);
+    struct window window = filter->window;
+    bool is_earlier = span->span.start_ns < window.from_ns;
+    if (is_empty(window) || span->span.start_ns >= window.to_ns)
+        return;
+    if (is_earlier && span->time_ns < MAX(window.from_ns + 1, filter->earlier_must_reach_ns)) {
+        leave_out(filter, track, twin, span);
+        return;
+    }
+    if (is_earlier && !(span->flags & SPAN_REPORTED))
+        open_earlier_spans(filter, track, twin);
+    relay_span(&filter->relay, twin, span, MAX(span->span.start_ns, window.from_ns),
+               MIN(span->time_ns, window.to_ns));
+}
+
+/* ---- Counters ---- */
+
+static void note_sample(struct window_filter *filter, const struct event *sample)
+{
+    if (!ARRAY_RESERVE(filter->counters, filter->counter_capacity, (size_t)sample->name + 1))
+        note_no_memory(filter);
+    else if (sample->time_ns >= filter->counters[sample->name].time_ns)
+        filter->counters[sample->name] =
+            (struct last_sample){true, sample->time_ns, sample->counter};
+}
+
+/* Tracks come in any order, so the latest sample is known only at the stream's end. */
+static void start_counters(struct window_filter *filter)
+{
+    struct stream *out = filter->relay.out;
+    for (uint32_t name = 0; name < filter->counter_capacity; name++) {
+        const struct last_sample *last = &filter->counters[name];
+        if (last->exists && last->time_ns < filter->window.from_ns)
+            stream_counter(out, out->process_track, name, filter->window.from_ns, last->value);
+    }
+}
+
+/* ---- The sink ---- */
+
+static void take_moment(struct window_filter *filter, const struct track *track, struct track *twin,
+                        const struct event *event)
+{
+    if (event->kind == EVENT_COUNTER && event->time_ns <= filter->window.from_ns)
+        note_sample(filter, event);
+    if (window_holds(filter->window, event->time_ns)) {
+        if (span_stacks_top(&filter->earlier, track))
+            open_earlier_spans(filter, track, twin);
+        relay_moment(&filter->relay, twin, event);
+    } else if (event->kind == EVENT_BEGIN && event->time_ns < filter->window.from_ns &&
+               !span_stacks_push(&filter->earlier, track, event)) {
+        note_no_memory(filter);
     }
 }
 
@@ -115,68 +130,67 @@ static void write_events(struct sink *sink, const struct stream *in, const struc
                          const struct event *events, size_t count)
 {
     struct window_filter *filter = CONTAINER_OF(sink, struct window_filter, sink);
-    struct track *twin = follow_stream(filter, in) ? follow_track(filter, in, track) : NULL;
+    struct track *twin =
+        follow_stream(filter, in) ? relay_follow_track(&filter->relay, in, track) : NULL;
     struct window window = filter->window;
     for (const struct event *event = events; twin && event < events + count; event++) {
         switch (event->kind) {
         case EVENT_SPAN:
-            if (window_holds(window, event->span.start_ns))
-                pass_span(filter, twin, event);
+            take_span(filter, track, twin, event);
             break;
         case EVENT_ABANDON:
-            stream_abandon(filter->out, twin, event->span.id);
+            leave_out(filter, track, twin, event);
             break;
         case EVENT_GAP: /* there is no telling which of its events were in the interval */
-            if (event->time_ns >= window.from_ns && event->gap.start_ns < window.to_ns)
-                stream_gap(filter->out, MAX(event->gap.start_ns, window.from_ns),
+            if (!is_empty(window) && event->time_ns >= window.from_ns &&
+                event->gap.start_ns < window.to_ns)
+                stream_gap(filter->relay.out, MAX(event->gap.start_ns, window.from_ns),
                            MIN(event->time_ns, window.to_ns), event->gap.dropped);
             break;
         case EVENT_TRACK:
             break;
         case EVENT_TRACK_END:
-            settle_open_spans(filter->out, twin, track);
-            stream_end_track(filter->out, twin);
-            twin = filter->tracks[track->slot] = NULL;
-            break;
+            open_earlier_spans(filter, track, twin);
+            relay_end_track(&filter->relay, track);
+            return;
         default:
-            if (window_holds(window, event->time_ns))
-                pass_moment(filter->out, twin, event);
+            take_moment(filter, track, twin, event);
         }
     }
-}
-
-static void forget_stream(struct window_filter *filter)
-{
-    stream_destroy(filter->out);
-    free(filter->tracks);
-    filter->out = NULL;
-    filter->tracks = NULL;
-    filter->track_capacity = 0;
 }
 
 static void end_stream(struct sink *sink, const struct stream *in)
 {
     struct window_filter *filter = CONTAINER_OF(sink, struct window_filter, sink);
+    struct relay *relay = &filter->relay;
     if (!follow_stream(filter, in))
         return;
-    for (size_t slot = 0; slot < MIN(in->track_count, filter->track_capacity); slot++)
-        if (filter->tracks[slot] && in->tracks[slot])
-            settle_open_spans(filter->out, filter->tracks[slot], in->tracks[slot]);
-    stream_finish(filter->out);
-    filter->out_of_memory |= filter->out->out_of_memory;
-    forget_stream(filter);
+    if (in->to_ns > filter->window.from_ns && !is_empty(filter->window)) {
+        for (size_t slot = 0; slot < MIN(in->track_count, relay->twin_capacity); slot++)
+            if (relay->twins[slot] && in->tracks[slot])
+                open_earlier_spans(filter, in->tracks[slot], relay->twins[slot]);
+        start_counters(filter);
+    }
+    relay_end_stream(relay, in);
+    window_filter_free(filter);
 }
 
 void window_filter_init(struct window_filter *filter, window_chooser *choose, void *context,
                         struct sink *next)
 {
-    *filter = (struct window_filter){.sink = {.write = write_events, .end = end_stream},
-                                     .next = next,
-                                     .choose = choose,
-                                     .context = context};
+    *filter = (struct window_filter){
+        .sink = {.write = write_events, .end = end_stream, .ignores_args = next->ignores_args},
+        .relay.next = next,
+        .choose = choose,
+        .context = context,
+        .earlier.entry_size = sizeof(struct stacked_span)};
 }
 
 void window_filter_free(struct window_filter *filter)
 {
-    forget_stream(filter);
+    relay_free(&filter->relay);
+    span_stacks_free(&filter->earlier);
+    free(filter->counters);
+    filter->counters = NULL;
+    filter->counter_capacity = 0;
 }

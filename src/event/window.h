@@ -1,13 +1,13 @@
 /* A filter between a source and a sink that passes on one interval of each stream.
  *
- * As in a recording that was on only then, a span is kept if it began in the interval. One that
- * outlasts the interval is cut at its end, so that no self time gains what dropped children took.
- * What is kept goes through a stream of the filter's own, so any sink can take it. */
+ * A span that straddles an edge is clipped to it, and self times are worked out again from what is
+ * left. A counter that had a value before the interval gets a sample of it at the start. */
 #pragma once
 
 #include <stdbool.h>
 
-#include "event/sink.h"
+#include "event/relay.h"
+#include "event/span_stacks.h"
 
 /* It holds `from_ns`, but not `to_ns`. */
 struct window {
@@ -25,15 +25,18 @@ typedef struct window window_chooser(void *context, const struct stream *stream)
 
 struct window_filter {
     struct sink sink; /* for the source */
-    struct sink *next;
+    struct relay relay;
     window_chooser *choose;
     void *context;
-    bool out_of_memory;
+
+    /* The chooser may set this. A span that began before the interval is then left out, unless it
+     * lasts until here. */
+    int64_t earlier_must_reach_ns;
 
     struct window window;
-    struct stream *out;    /* NULL between streams */
-    struct track **tracks; /* those of `out`, by the slot of the source's */
-    size_t track_capacity;
+    struct span_stacks earlier;   /* open, and not yet known to reach the interval */
+    struct last_sample *counters; /* by name */
+    size_t counter_capacity;
 };
 
 void window_filter_init(struct window_filter *filter, window_chooser *choose, void *context,

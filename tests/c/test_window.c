@@ -103,7 +103,7 @@ static void play_through(uint64_t seed, bool is_plain, struct window window, str
     struct window_filter filter;
     window_filter_init(&filter, given_window, &window, sink);
     play(seed, is_plain, &filter.sink);
-    assert_false(filter.out_of_memory);
+    assert_false(filter.relay.out_of_memory);
     window_filter_free(&filter);
 }
 
@@ -140,7 +140,7 @@ static void a_window_around_everything_changes_nothing(void **state)
     }
 }
 
-/* Adds up the moments of the window in which a span that began within it was open. */
+/* Adds up the moments of the window in which a span was open. */
 struct coverage {
     struct sink sink;
     struct window window;
@@ -155,13 +155,15 @@ static void measure(struct sink *sink, const struct stream *stream, const struct
     (void)stream;
     struct coverage *coverage = CONTAINER_OF(sink, struct coverage, sink);
     for (const struct event *event = events; event < events + count; event++) {
-        if (event->kind == EVENT_BEGIN && window_holds(coverage->window, event->time_ns))
-            coverage->depth[track->slot]++;
-        if (event->kind != EVENT_SPAN || !window_holds(coverage->window, event->span.start_ns))
+        coverage->depth[track->slot] += event->kind == EVENT_BEGIN;
+        if (event->kind != EVENT_SPAN)
             continue;
-        coverage->span_count++;
+        int64_t within_ns = MIN(event->time_ns, coverage->window.to_ns) -
+                            MAX(event->span.start_ns, coverage->window.from_ns);
+        coverage->span_count +=
+            within_ns > 0 || window_holds(coverage->window, event->span.start_ns);
         if (!--coverage->depth[track->slot])
-            coverage->busy_ns += MIN(event->time_ns, coverage->window.to_ns) - event->span.start_ns;
+            coverage->busy_ns += MAX(within_ns, 0);
     }
 }
 

@@ -1,0 +1,135 @@
+/* The part of a trace that the user asks for, in the same words for every verb.
+ *
+ *     struct selection selection = {0};
+ *     while ((option = verb_next_option(...)) != -1)       with SELECTION_OPTIONS in the table
+ *         if (!take_selection_option(verb, option, &selection)) ...
+ *     struct selected trace;
+ *     ok = selected_open(&trace, &selection, paths, count, needs_steps, &error) &&
+ *          selected_read(&trace, sink, &error);
+ *     selected_free(&trace);
+ *     selection_free(&selection);
+ */
+#pragma once
+
+#include "analysis/steps.h"
+#include "cli/inputs.h"
+#include "cli/survey.h"
+#include "cli/verb.h"
+
+/* ---- The options ---- */
+
+enum selection_option {
+    SELECT_NAME = 0x1000,
+    SELECT_CATEGORY,
+    SELECT_THREAD,
+    SELECT_EXCLUDE_NAME,
+    SELECT_EXCLUDE_CATEGORY,
+    SELECT_EXCLUDE_THREAD,
+    SELECT_FROM,
+    SELECT_TO,
+    SELECT_STEPS,
+    SELECT_SKIP_STEPS,
+    SELECT_MIN_DURATION,
+};
+
+/* clang-format off */
+#define SELECTION_OPTIONS                                                   \
+    {"name", required_argument, NULL, SELECT_NAME},                         \
+    {"category", required_argument, NULL, SELECT_CATEGORY},                 \
+    {"thread", required_argument, NULL, SELECT_THREAD},                     \
+    {"exclude-name", required_argument, NULL, SELECT_EXCLUDE_NAME},         \
+    {"exclude-category", required_argument, NULL, SELECT_EXCLUDE_CATEGORY}, \
+    {"exclude-thread", required_argument, NULL, SELECT_EXCLUDE_THREAD},     \
+    {"from", required_argument, NULL, SELECT_FROM},                         \
+    {"to", required_argument, NULL, SELECT_TO},                             \
+    {"steps", required_argument, NULL, SELECT_STEPS},                       \
+    {"skip-steps", required_argument, NULL, SELECT_SKIP_STEPS},             \
+    {"min-duration", required_argument, NULL, SELECT_MIN_DURATION}
+/* clang-format on */
+
+/* A section of a verb's help. */
+#define SELECTION_HELP                                                                          \
+    "To select a part:\n"                                                                       \
+    "      --name P, --category P, --thread P\n"                                                \
+    "                        only what matches; repeat one for alternatives. P is any part\n"   \
+    "                        of a name, in any case (conv), all of it with wildcards\n"         \
+    "                        ('aten::*mm') or exactly ('^relu$'); for a thread, also its id\n"  \
+    "      --exclude-name P, --exclude-category P, --exclude-thread P\n"                        \
+    "                        all but what matches\n"                                            \
+    "      --from T, --to T  from the trace's start, such as 1.5s or 200ms, or if negative\n"   \
+    "                        from its end. Spans are clipped at the edges\n"                    \
+    "      --steps A-B       only these steps, as `stats --by step` numbers them; also A, A-\n" \
+    "      --skip-steps N    leave out the first N steps, as warm-up\n"                         \
+    "      --min-duration T  only spans at least this long, such as 50us\n"
+
+enum subject { SUBJECT_NAME, SUBJECT_CATEGORY, SUBJECT_THREAD, SUBJECTS };
+
+struct selection_pattern {
+    enum subject subject;
+    bool excludes;
+    const char *text;
+};
+
+/* All zero selects everything. */
+struct selection {
+    struct selection_pattern *patterns;
+    size_t pattern_count;
+    size_t pattern_capacity;
+    bool has_from;
+    bool has_to;
+    int64_t from_ns; /* from the trace's start, or if negative from its end */
+    int64_t to_ns;
+    struct step_selection steps;
+    int64_t min_duration_ns;
+};
+
+/* False if the option is none of SELECTION_OPTIONS. Exits if its value is bad. */
+bool take_selection_option(const struct verb *verb, int option, struct selection *selection);
+
+bool selection_has_subject(const struct selection *selection, enum subject subject);
+bool selection_has_steps(const struct selection *selection);
+bool selection_is_all(const struct selection *selection);
+
+/* The long name of an option, without its dashes. */
+const char *selection_pattern_option(const struct selection_pattern *pattern);
+
+void selection_free(struct selection *selection);
+
+/* ---- Reading ---- */
+
+/* Traces, as a selection leaves them. It must not move once it is open. */
+struct selected {
+    const struct selection *selection;
+    struct inputs inputs;
+
+    /* Those that are wholly selected. They are found only if the verb or the selection needs them.
+     */
+    struct steps steps;
+
+    /* Set it to get spans of every name, category and length, and apply selected_keeps_name() to
+     * results: for an analysis that must see what is within a span. */
+    bool passes_all_spans;
+
+    bool is_empty; /* after a reading: the selection left no event, which the user has been told */
+
+    struct survey survey;
+    struct window window;
+    bool *has_matched; /* by pattern */
+};
+
+/* Reads ahead, if the selection or `needs_steps` calls for it, and fails if the times or the steps
+ * are not in the trace. The selection and `paths` must outlive it; entries of `paths` may be
+ * replaced. Call selected_free() even after a failure. */
+bool selected_open(struct selected *trace, const struct selection *selection, const char **paths,
+                   size_t count, bool needs_steps, struct error *error);
+
+/* With nothing selected this is trace_read(), summaries and all. Warns of each pattern that
+ * matched nothing, and if nothing is left. */
+bool selected_read(struct selected *trace, struct sink *sink, struct error *error);
+
+/* The same in silence, for a reading ahead of the last: see inputs_preview(). */
+bool selected_preview(struct selected *trace, struct sink *sink, struct error *error);
+
+bool selected_keeps_name(struct selected *trace, const char *category, const char *name);
+
+void selected_free(struct selected *trace);
