@@ -1,7 +1,7 @@
 # Each target works alone on a fresh Debian or Ubuntu machine: scripts/setup installs what it lacks.
 #
 #   make           build the library and the command into build/
-#   make demo      profile a small C program and print its table
+#   make demo      show a stopwatch misleading, and then what the call waited for
 #   make test      run the C and Python tests (PYTEST_FLAGS='-k name' picks some)
 #   make lint      check formatting, clang-tidy, ruff and mypy
 #   make format    apply clang-format and ruff
@@ -43,7 +43,7 @@ all:
 	$(call build)
 
 demo: all
-	$(BUILD)/bin/opscope run -o $(BUILD)/demo.json -- $(BUILD)/examples/matrix_demo
+	$(BUILD)/bin/opscope run -o $(BUILD)/demo.json -- $(BUILD)/examples/async_demo
 
 test:
 	@scripts/setup test

@@ -88,6 +88,8 @@ static void write_events(struct sink *sink, const struct stream *stream, const s
             if (UNLIKELY(row && !span_stats_add(&row->spans, event->span.start_ns, event->time_ns,
                                                 event->span.self_ns)))
                 stats->out_of_memory = true;
+            if (UNLIKELY(event->span.args && row))
+                span_stats_add_queued(&row->spans, stream->names, event->span.args);
         } else if (event->kind != EVENT_BEGIN) {
             add_other_event(stats, stream->names, event);
         }

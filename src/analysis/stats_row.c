@@ -3,6 +3,8 @@
 #include <float.h>
 #include <stdlib.h>
 
+#include "event/job.h"
+
 _Static_assert(LDBL_MANT_DIG >= 64, "number_value() must not round");
 
 struct stats_row *stats_row_create(const char *category, const char *name)
@@ -38,11 +40,26 @@ bool span_stats_merge(struct span_stats *into, const struct span_stats *from)
     saturating_add(&into->count, from->count);
     saturating_add(&into->total_ns, from->total_ns);
     saturating_add(&into->self_ns, from->self_ns);
+    saturating_add(&into->queued_count, from->queued_count);
+    saturating_add(&into->queued_ns, from->queued_ns);
     into->min_ns = MIN(into->min_ns, from->min_ns);
     into->max_ns = MAX(into->max_ns, from->max_ns);
     into->first_start_ns = MIN(into->first_start_ns, from->first_start_ns);
     into->last_end_ns = MAX(into->last_end_ns, from->last_end_ns);
     return histogram_merge(&into->durations, &from->durations);
+}
+
+void span_stats_add_queued(struct span_stats *spans, const struct name_table *names,
+                           const struct args *args)
+{
+    for (const struct arg *arg = args->items; arg < args->items + args->count; arg++) {
+        if (arg->type == ARG_INTEGER && arg->integer >= 0 &&
+            strcmp(names->names[arg->key].name, job_keys[JOB_KEY_QUEUED]) == 0) {
+            saturating_add(&spans->queued_count, 1);
+            saturating_add(&spans->queued_ns, arg->integer);
+            return;
+        }
+    }
 }
 
 int64_t span_stats_mean_ns(const struct span_stats *spans)

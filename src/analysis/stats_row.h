@@ -7,6 +7,7 @@
 #include "analysis/exact_sum.h"
 #include "analysis/histogram.h"
 #include "event/event.h"
+#include "event/name_table.h"
 
 /* The other fields mean nothing while `count` is 0. */
 struct span_stats {
@@ -17,6 +18,8 @@ struct span_stats {
     int64_t max_ns;
     int64_t first_start_ns;
     int64_t last_end_ns;
+    int64_t queued_count; /* of the spans that are jobs, and know how long they were queued */
+    int64_t queued_ns;
     struct histogram durations;
 };
 
@@ -72,6 +75,10 @@ static ALWAYS_INLINE bool span_stats_add(struct span_stats *spans, int64_t start
     spans->last_end_ns = MAX(spans->last_end_ns, end_ns);
     return histogram_add(&spans->durations, duration_ns);
 }
+
+/* Counts the time queued, if the arguments are a job's. */
+void span_stats_add_queued(struct span_stats *spans, const struct name_table *names,
+                           const struct args *args);
 
 /* The rest need a count above 0. */
 

@@ -47,6 +47,10 @@ static void put_spans(struct buffer *body, const struct span_stats *spans)
     put_amount(body, spans->first_start_ns);
     put_amount(body, spans->last_end_ns);
     put_histogram(body, &spans->durations);
+    if (spans->queued_count) {
+        put_amount(body, spans->queued_count);
+        put_amount(body, spans->queued_ns);
+    }
 }
 
 static void put_counter(struct buffer *body, const struct counter_stats *counter)
@@ -134,10 +138,14 @@ static bool take_spans(struct stats_row *row, int64_t count, struct cursor *body
     spans.max_ns = take_amount(body);
     spans.first_start_ns = take_amount(body);
     spans.last_end_ns = take_amount(body);
+    struct cursor histogram = cursor_nested(body);
+    if (cursor_left(body)) {
+        spans.queued_count = take_amount(body);
+        spans.queued_ns = take_amount(body);
+    }
     bool taken = spans.min_ns <= spans.max_ns && spans.max_ns <= spans.total_ns &&
                  spans.self_ns <= spans.total_ns && spans.first_start_ns <= spans.last_end_ns &&
-                 take_histogram(&spans, cursor_nested(body)) &&
-                 span_stats_merge(&row->spans, &spans);
+                 take_histogram(&spans, histogram) && span_stats_merge(&row->spans, &spans);
     histogram_free(&spans.durations);
     return taken;
 }

@@ -5,11 +5,11 @@
 #include "render/csv.h"
 #include "render/stats_view.h"
 
-enum { SPAN_FIELDS = 8, COUNTER_FIELDS = 4 };
+enum { SPAN_FIELDS = 8, COUNTER_FIELDS = 4, JOB_FIELDS = 1 };
 
 static const char heading[] = "kind,category,name,count,"
                               "total_ns,self_ns,min_ns,max_ns,mean_ns,p50_ns,p99_ns,rate_hz,"
-                              "min,max,mean,last";
+                              "min,max,mean,last,queued_ns";
 
 static void put_row(struct buffer *out, const char *kind, const struct breakdown_row *row)
 {
@@ -74,6 +74,9 @@ static void put_entry(const struct stats_view *view, const struct entry *entry, 
         put_counter(out, entry->row->counter);
     else
         buffer_repeat(out, ',', COUNTER_FIELDS);
+    buffer_put_char(out, ',');
+    if (entry->kind == ENTRY_SPANS && entry->row->spans.queued_count)
+        buffer_put_decimal(out, entry->row->spans.queued_ns);
     end_line(view, NULL, out);
 }
 
@@ -84,7 +87,7 @@ static void put_tally(const struct stats_view *view, const char *kind, int64_t c
     if (!count)
         return;
     buffer_printf(out, "%s,,,%" PRId64, kind, count);
-    buffer_repeat(out, ',', SPAN_FIELDS + COUNTER_FIELDS);
+    buffer_repeat(out, ',', SPAN_FIELDS + COUNTER_FIELDS + JOB_FIELDS);
     end_line(view, NULL, out);
 }
 
@@ -96,7 +99,7 @@ void render_stats_csv(struct stats_view *view, struct buffer *out)
     buffer_put_char(out, '\n');
     for (size_t i = 0; view->breakdown && i < view->row_count; i++) {
         put_spans(out, &view->rows[i]);
-        buffer_repeat(out, ',', COUNTER_FIELDS);
+        buffer_repeat(out, ',', COUNTER_FIELDS + JOB_FIELDS);
         end_line(view, &view->rows[i], out);
     }
     for (size_t i = 0; i < view->entry_count; i++)

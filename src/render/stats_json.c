@@ -49,6 +49,10 @@ static void put_spans(struct buffer *out, const struct stats_row *row)
     const struct span_stats *spans = &row->spans;
     struct breakdown_row plain = breakdown_row_of(row, NULL);
     put_times(out, plain.figures);
+    if (spans->queued_count) {
+        put_integer(out, "queued_count", spans->queued_count);
+        put_integer(out, "queued_ns", spans->queued_ns);
+    }
     if (stats_row_is_frame(row))
         put_number(out, "rate_hz",
                    (struct number){.is_double = true, .real = span_stats_rate_hz(spans)});

@@ -8,9 +8,9 @@
 #include "render/grid.h"
 #include "render/stats_view.h"
 
-enum part { PART_SPANS, PART_FRAMES, PART_COUNTERS, PART_MARKERS, PARTS };
+enum part { PART_JOBS, PART_SPANS, PART_FRAMES, PART_COUNTERS, PART_MARKERS, PARTS };
 
-enum span_column { COUNT, TOTAL, SELF, SHARE_OR_RATE, MEAN, P50, P99, MAXIMUM };
+enum span_column { COUNT, TOTAL, SELF, SHARE_OR_RATE, MEAN, P50, P99, MAXIMUM, QUEUED };
 
 static const struct grid empty_grids[PARTS] = {
     [PART_SPANS] = {.columns = {{"count", 7},
@@ -97,6 +97,8 @@ static size_t find_sections(struct stats_view *view, struct section *sections)
         sections[count - 1].entry_count++;
         if (entry->kind == ENTRY_SPANS)
             saturating_add(&sections[count - 1].self_ns, entry->row->spans.self_ns);
+        if (sections[count - 1].part == PART_SPANS && entry->row->spans.queued_count)
+            sections[count - 1].part = PART_JOBS;
     }
     qsort(sections, count, sizeof *sections, compare_sections);
     return count;
@@ -110,6 +112,7 @@ static void add_heading(struct grid *grid, const struct section *section)
         const char *suffix; /* of the category, which `label` says in its place */
         const char *label;
     } parts[PARTS] = {
+        [PART_JOBS] = {"", ""},
         [PART_SPANS] = {"", ""},
         [PART_FRAMES] = {CATEGORY_FRAME_SUFFIX, " (frames)"},
         [PART_COUNTERS] = {"", " (counters)"},
@@ -138,6 +141,8 @@ static void fill_span_cells(struct figure *cells, const struct stats_view *view,
     cells[P50] = format_duration(span_stats_percentile_ns(spans, 50));
     cells[P99] = format_duration(span_stats_percentile_ns(spans, 99));
     cells[MAXIMUM] = format_duration(view->sort_key == SORT_MIN ? spans->min_ns : spans->max_ns);
+    if (spans->queued_count)
+        cells[QUEUED] = format_duration(spans->queued_ns / spans->queued_count);
 }
 
 static void fill_counter_cells(struct figure *cells, const struct stats_row *row)
@@ -159,7 +164,7 @@ static void add_rest(struct grid *grid, const struct section *section, size_t sh
         saturating_add(&self_ns, section->entries[i].row->spans.self_ns);
     }
     struct figure cells[GRID_MAX_COLUMNS] = {format_count(count)};
-    if (section->part == PART_SPANS) {
+    if (section->part <= PART_SPANS) {
         cells[SELF] = format_duration(self_ns);
         cells[SHARE_OR_RATE] = format_share(self_ns, section->self_ns);
     }
@@ -215,6 +220,9 @@ static void put_sections(struct stats_view *view, struct buffer *out)
     memcpy(grids, empty_grids, sizeof grids);
     keep_sorted_column(&grids[PART_SPANS], view->sort_key);
     keep_sorted_column(&grids[PART_FRAMES], view->sort_key);
+    grids[PART_JOBS] = grids[PART_SPANS];
+    grids[PART_JOBS].columns[grids[PART_JOBS].column_count++] =
+        (struct grid_column){"mean queued", 5};
     size_t count = find_sections(view, sections);
     for (size_t i = 0; i < count; i++)
         add_section(&grids[sections[i].part], view, &sections[i]);

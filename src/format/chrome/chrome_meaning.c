@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "event/job.h"
 #include "format/chrome/chrome_pytorch.h"
 #include "format/chrome/json_number.h"
 
@@ -111,6 +112,12 @@ static void add_bound_flows(struct chrome_meaning *meaning)
     chrome_put_ordered(meaning->trace, &flow);
 }
 
+static bool may_be_job(const struct parsed_event *event)
+{
+    const char *key = job_keys[JOB_KEY_QUEUED];
+    return event->args.size && memmem(event->args.data, event->args.size, key, strlen(key));
+}
+
 static void describe_span(struct chrome_meaning *meaning, struct chrome_item *span)
 {
     struct chrome_trace *trace = meaning->trace;
@@ -123,7 +130,7 @@ static void describe_span(struct chrome_meaning *meaning, struct chrome_item *sp
         span->order = chrome_order_children_first(span->order);
 
     char device[32];
-    if (trace->wants_args) {
+    if (trace->wants_args || (!side && may_be_job(event))) {
         if (side == PYTORCH_GPU)
             take_gpu(meaning, &key, device);
         else if (side == PYTORCH_HOST)
