@@ -1,0 +1,37 @@
+/* The answer of `opscope why` as text. */
+#pragma once
+
+#include "analysis/why/why.h"
+#include "base/buffer.h"
+
+struct why_view {
+    const struct why_report *report;
+    size_t top;   /* rows in each section of the table; 0 for all */
+    size_t width; /* of the table, in columns; 0 for no limit */
+};
+
+/* Each sets `out->failed` if there is no memory. */
+typedef void why_renderer(const struct why_view *view, struct buffer *out);
+why_renderer render_why_table, render_why_json, render_why_csv;
+
+/* The call that was blocked longest and its first `top` causes, as the table has them, and a line
+ * if that is from a part of the trace. Nothing if there are no waits. */
+why_renderer render_why_finding;
+
+/* For "table", "json" or "csv". NULL for anything else. */
+why_renderer *why_renderer_for(const char *format);
+
+/* ---- Words that every format shares. Names in them are not yet made safe to show. ---- */
+
+const char *why_kind_name(enum why_kind kind);
+const char *why_how_name(enum why_how how);
+const char *why_resource_name(enum why_resource resource);
+
+/* Such as "ran on gpu/0, queued by forward". Nothing for idle time. */
+void why_put_explanation(struct buffer *out, const struct why_cause *cause);
+
+/* The reasons why the answer is partial, a sentence each. */
+enum { WHY_NOTES = DOUBTS + 5 };
+
+/* Appends one, and returns its key; or returns NULL if it does not apply. */
+const char *why_put_note(struct buffer *out, const struct why_report *report, size_t note);
