@@ -145,10 +145,11 @@ static NOINLINE bool scan_unusual_id(struct json_scan *scan, struct parsed_id *i
         return false;
     struct text text = {value.data, value.size};
     *id = (struct parsed_id){0};
-    if (!text.size || value.type == JSON_NULL || json_number_scaled(text, 0, &id->number))
+    if (!text.size || value.type == JSON_NULL)
         return true;
-    id->number = -1 - (int64_t)(hash_text(0, text) >> 12);
-    if (value.type == JSON_STRING)
+    if (!json_number_scaled(text, 0, &id->number))
+        id->number = -1 - (int64_t)(hash_text(0, text) >> 12);
+    if (value.type <= JSON_NUMBER && !parsed_id_is_small(id->number))
         id->label = value;
     return true;
 }
@@ -158,7 +159,7 @@ static ALWAYS_INLINE bool scan_id(struct json_scan *scan, struct parsed_id *id)
     json_peek(scan);
     char *at = scan->at;
     uint64_t number = 0;
-    if (UNLIKELY(!take_digits(&at, 18, &number) || !ends_value(*at)))
+    if (UNLIKELY(!take_digits(&at, 10, &number) || !ends_value(*at) || number > INT32_MAX))
         return scan_unusual_id(scan, id);
     *id = (struct parsed_id){.number = (int64_t)number};
     scan->at = at;
@@ -274,7 +275,7 @@ void parsed_members_scan(struct parsed_members *members, struct json_value objec
     if (object.type != JSON_OBJECT)
         return;
     struct json_scan scan = json_scan_within(object);
-    struct json_value key, value;
+    struct json_value key = {0}, value = {0};
     while (json_scan_key(&scan, !members->count, &key) && scan_member_value(&scan, &value) &&
            !(members->is_partial = members->count == PARSED_MAX_MEMBERS))
         members->items[members->count++] = (struct parsed_member){json_text(&key), value, false};
