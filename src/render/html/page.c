@@ -22,7 +22,7 @@ enum {
     MEMORY_BYTES = PAGE_MAX_DEVICES * (MEMORY_MAX_POINTS * (3 + 3 * INTEGER) +
                                        (3 + 3 * PAGE_MAX_HOLDERS) * (TEXT + 2 * INTEGER)),
     TIMELINE_BYTES = OVERVIEW_MAX_SPANS * (INDEX + 2 * INTEGER) +
-                     PAGE_MAX_TRACKS * (ACTIVITY_SLICES + 2 * TEXT + 4 * INTEGER),
+                     PAGE_MAX_TRACKS * (ACTIVITY_SLICES + 2 * TEXT + 8 * INTEGER),
 };
 
 _Static_assert(FIXED_BYTES + NAMES_MAX_BYTES + TABLES_BYTES + FLAME_BYTES + STEPS_BYTES +
@@ -56,17 +56,19 @@ static void put_header(const struct page_writer *page, struct buffer *out)
     buffer_printf(out, "<header>\n<p class=\"brand\">opscope report</p>\n<h1><bdi>%s</bdi></h1>\n",
                   html_text(content->title).text);
     if (*content->selection)
-        buffer_printf(out, "<p class=\"caption\">Only the part chosen by <code>%s</code></p>\n",
+        buffer_printf(out,
+                      "<p class=\"caption\">Only the part chosen by <code>%s</code>. Times count "
+                      "from its start.</p>\n",
                       html_text(content->selection).text);
     buffer_put_text(out, "<dl class=\"figures\">\n");
     put_figure(out, "Duration", html_duration(page->duration_ns));
     put_figure(out, "Spans", format_count(page->time_use.span_count));
     if (content->overview->process_count > 1)
         put_figure(out, "Processes", format_count((int64_t)content->overview->process_count));
-    if (content->steps->count) {
+    if (content->steps->count)
         put_figure(out, "Steps", format_count((int64_t)content->steps->count));
+    if (content->steps->count > 2)
         put_figure(out, "Median step", html_duration(content->steps->median_ns));
-    }
     if (page->time_use.device.self_ns)
         put_figure(out, "GPU time", html_duration(page->time_use.device.self_ns));
     const struct memory_device *device;
