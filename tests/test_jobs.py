@@ -86,3 +86,11 @@ def test_the_demo_shows_the_stopwatch_and_then_the_truth(demo):
         r"blocked .* in read_result \(20 calls\)\n.* sgemm .*queued by forward", finding
     )
     assert "compress_logs" not in finding
+
+
+def test_the_report_leads_with_what_was_waited_for(cli, demo, tmp_path):
+    cli("report", demo[1] / "demo.ops", "-o", "page.html")
+    first = re.search(r"<li>(.*?)</li>", (tmp_path / "page.html").read_text())[1]
+    words = re.sub(r"<.*?>", "", first)
+    assert re.match(r"Waitsread_result was blocked for .*? by sgemm\. That is over 20.calls", words)
+    assert "compress_logs" not in words

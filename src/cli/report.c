@@ -10,6 +10,8 @@
 #include "render/html/page.h"
 #include "render/units.h"
 
+enum { MAX_JOBS = 500000 }; /* which bounds the memory that waits take */
+
 struct request {
     const char *output;
     const char *const *paths;
@@ -26,6 +28,8 @@ struct study {
     struct stats *stats;
     struct memory *memory;
     const struct memory_report *memory_report;
+    struct why *why; /* NULL with a selection, which may have left out what was waited for */
+    const struct why_report *why_report;
     struct span_names names;
     struct flame flame;
     struct overview overview;
@@ -49,16 +53,16 @@ static bool has_pipe(const struct path_list *inputs)
 
 static bool read_into_all(struct study *study, struct error *error)
 {
-    struct sink *const sinks[] = {
-        stats_sink(study->stats),
-        memory_sink(study->memory),
-        &study->flame.sink,
-        &study->overview.sink,
-        &study->layers.sink,
-        study->knows_steps ? &study->work.sink : &study->trace.steps.sink};
+    struct sink *const sinks[] = {stats_sink(study->stats),
+                                  memory_sink(study->memory),
+                                  &study->flame.sink,
+                                  &study->overview.sink,
+                                  &study->layers.sink,
+                                  study->knows_steps ? &study->work.sink : &study->trace.steps.sink,
+                                  study->why ? why_sink(study->why) : NULL};
     struct fork forks[COUNT_OF(sinks)];
     struct sink *all = sinks[0];
-    for (size_t i = 1; i < COUNT_OF(sinks); i++) {
+    for (size_t i = 1; i < COUNT_OF(sinks) && sinks[i]; i++) {
         fork_init(&forks[i], all, sinks[i]);
         all = &forks[i].sink;
     }
@@ -100,8 +104,10 @@ static bool lacks_start(const struct inputs *inputs)
     return is_lacking;
 }
 
-static bool analyse(struct study *study, struct error *error)
+static bool analyse(struct study *study, bool is_whole, struct error *error)
 {
+    if (is_whole && !(study->why = why_create((struct why_options){.max_jobs = MAX_JOBS})))
+        return error_no_memory(error);
     study->names.stats = study->stats = stats_create();
     study->memory = memory_create();
     overview_init(&study->overview, &study->names);
@@ -109,6 +115,8 @@ static bool analyse(struct study *study, struct error *error)
     if (!study->stats || !study->memory || !flame_init(&study->flame, &study->names))
         return error_no_memory(error);
     if (!read_trace(study, error) || !(study->memory_report = memory_finish(study->memory, error)))
+        return false;
+    if (study->why && !(study->why_report = why_finish(study->why, error)))
         return false;
     if (study->stats->out_of_memory || study->flame.out_of_memory ||
         study->overview.out_of_memory || study->layers.out_of_memory || study->work.out_of_memory ||
@@ -129,6 +137,7 @@ static void study_destroy(struct study *study)
     overview_free(&study->overview);
     flame_free(&study->flame);
     span_names_free(&study->names);
+    why_destroy(study->why);
     memory_destroy(study->memory);
     stats_destroy(study->stats);
     selected_free(&study->trace);
@@ -177,6 +186,7 @@ static bool write_page(struct request *request, const struct study *study, struc
                                .layers = &study->layers.tree,
                                .steps = &study->step_times,
                                .memory = study->memory_report,
+                               .why = study->why_report,
                                .flame = &study->flame,
                                .overview = &study->overview},
         &page);
@@ -203,7 +213,7 @@ static bool make_report(struct request *request, const struct path_list *inputs,
     ok = ok &&
          selected_open(&study->trace, &request->selection, paths, inputs->count, study->knows_steps,
                        error) &&
-         analyse(study, error) &&
+         analyse(study, selection_is_all(&request->selection), error) &&
          (!study->trace.is_empty || error_set(error, "nothing was written")) &&
          write_page(request, study, output, error);
     study_destroy(study);

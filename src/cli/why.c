@@ -144,21 +144,22 @@ static int run(int argc, char **argv)
 const struct verb why_verb = {
     .name = "why",
     .summary = "print what each blocking call was waiting for",
-    .help = "Usage: opscope why FILE... [OPTION...]\n"
-            "\n"
-            "Divides the time in each blocking call among the jobs that held it up, and prints\n"
-            "the critical path of a step and how busy each device, stream and worker was. A file\n"
-            "is .ops or Chrome JSON, such as torch.profiler's; - is standard input.\n"
-            "\n"
-            "  -f, --format F        table (the default), json or csv\n"
-            "  -n, --top N           N rows in each section of the table: 10 by default, 0 for all\n"
-            "      --step N          the critical path of this step, not of the median one\n"
-            "\n" SELECTION_HELP
-            "These select the waits to explain. Causes are sought in the whole trace.\n"
-            "\n"
-            "Examples:\n"
-            "  opscope run -- python train.py\n"
-            "  opscope why profile.ops --skip-steps 5\n"
-            "  opscope why profile.ops --format json | jq '.waits[0].causes[0]'\n",
+    .help =
+        "Usage: opscope why FILE... [OPTION...]\n"
+        "\n"
+        "Divides the time in each blocking call among the jobs that held it up, and prints\n"
+        "the critical path of a step and how busy each device, stream and worker was. A file\n"
+        "is .ops or Chrome JSON, such as torch.profiler's; - is standard input.\n"
+        "\n"
+        "  -f, --format F        table (the default), json or csv\n"
+        "  -n, --top N           N rows in each section of the table: 10 by default, 0 for all\n"
+        "      --step N          the critical path of this step, not of the median one\n"
+        "\n" SELECTION_HELP
+        "These select the waits to explain. Causes are sought in the whole trace.\n"
+        "\n"
+        "Examples:\n"
+        "  opscope run -- python train.py\n"
+        "  opscope why profile.ops --skip-steps 5\n"
+        "  opscope why profile.ops --format json | jq '.waits[0].causes[0]'\n",
     .run = run,
 };

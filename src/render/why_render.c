@@ -154,7 +154,8 @@ const char *why_put_note(struct buffer *out, const struct why_report *report, si
         return "dropped";
     }
     if (note == DAMAGED && report->damaged) {
-        buffer_put_text(out, "The trace is damaged or cut short, so waits and jobs may be missing.");
+        buffer_put_text(out,
+                        "The trace is damaged or cut short, so waits and jobs may be missing.");
         return "damaged";
     }
     return NULL;

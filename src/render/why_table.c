@@ -173,8 +173,9 @@ static void put_busy_row(const struct why_view *view, const struct why_busy *row
     const struct window *interval = &view->report->interval;
     put_figures(out, row->busy_ns, interval->to_ns - interval->from_ns);
     buffer_printf(out, "%-8s", why_resource_name(row->resource));
-    display_put(out, row->name, MIN(room_after(view, 2 * (size_t)FIGURES_WIDTH + 8, MIN_NAME_WIDTH),
-                                    MAX_NAME_WIDTH));
+    display_put(
+        out, row->name,
+        MIN(room_after(view, 2 * (size_t)FIGURES_WIDTH + 8, MIN_NAME_WIDTH), MAX_NAME_WIDTH));
     buffer_printf(out, "%s(%s %s", *row->name ? " " : "", format_count(row->job_count).text,
                   row->job_count == 1 ? "job" : "jobs");
     if (row->resource == RESOURCE_WORKER)

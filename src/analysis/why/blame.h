@@ -7,8 +7,8 @@
 struct blame {
     int64_t since_ns; /* it holds back to here */
     uint32_t next;
-    uint8_t how;   /* of `next` */
-    uint8_t kind;  /* if there is none: work is the item's own */
+    uint8_t how;  /* of `next` */
+    uint8_t kind; /* if there is none: work is the item's own */
     uint8_t doubt;
 };
 

@@ -23,7 +23,8 @@ struct kineto_record {
     int64_t end_ns;
     int64_t device;
     int64_t stream;
-    int64_t event_stream; /* where, and by which call, the event was recorded: negative if unknown */
+    int64_t
+        event_stream; /* where, and by which call, the event was recorded: negative if unknown */
     int64_t event_correlation;
     uint32_t call; /* of the other kinds, once they are matched */
     uint32_t item;

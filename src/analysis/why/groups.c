@@ -227,7 +227,8 @@ static void measure(const struct search *search)
     struct graph *graph = search->graph;
     const struct group *group = search->group;
     struct why_busy row = {group->kind == GROUP_DEVICE ? RESOURCE_DEVICE : RESOURCE_STREAM,
-                           graph_text(graph, group->label), .pid = graph->processes[group->process].pid};
+                           graph_text(graph, group->label),
+                           .pid = graph->processes[group->process].pid};
     int64_t covered_from_ns = graph->interval.to_ns;
     for (size_t i = search->ran_count; i--;) {
         const struct member *job = &search->members[i];

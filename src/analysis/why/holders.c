@@ -19,8 +19,8 @@ void graph_offer(struct graph *graph, uint32_t at, uint32_t holder, enum why_how
 {
     struct item *item = &graph->items[at];
     const struct item *job = &graph->items[holder];
-    bool is_stuck = item->flags & ITEM_WAIT ? item->flags & ITEM_UNFINISHED
-                                            : !(item->flags & ITEM_RAN);
+    bool is_stuck =
+        item->flags & ITEM_WAIT ? item->flags & ITEM_UNFINISHED : !(item->flags & ITEM_RAN);
     if (!item_is_job(job))
         item->doubt = DOUBT_UNKNOWN_JOB;
     else if (job->flags & ITEM_RAN)
@@ -109,9 +109,8 @@ static void measure_workers(struct graph *graph)
         int64_t own_ns = until_ns - MAX(job->start_ns, graph->interval.from_ns);
         for (uint32_t at = 0; at < job->child_count && own_ns > 0; at++) {
             const struct item *child = &graph->items[graph->children[job->first_child + at]];
-            own_ns -= MAX(MIN(child->end_ns, until_ns) -
-                              MAX(child->start_ns, graph->interval.from_ns),
-                          0);
+            own_ns -= MAX(
+                MIN(child->end_ns, until_ns) - MAX(child->start_ns, graph->interval.from_ns), 0);
         }
         rows[job->worker].job_count +=
             job->start_ns <= until_ns && job->end_ns >= graph->interval.from_ns;
@@ -123,10 +122,12 @@ static void measure_workers(struct graph *graph)
             continue;
         uint32_t at =
             GRAPH_ADD(graph, graph->busy_rows, graph->busy_row_count, graph->busy_row_capacity);
-        graph->busy_rows[at] = (struct why_busy){
-            RESOURCE_WORKER,   graph_text(graph, worker->label),
-            graph->processes[worker->process].pid, worker->tid,
-            rows[i].job_count, rows[i].busy_ns};
+        graph->busy_rows[at] = (struct why_busy){RESOURCE_WORKER,
+                                                 graph_text(graph, worker->label),
+                                                 graph->processes[worker->process].pid,
+                                                 worker->tid,
+                                                 rows[i].job_count,
+                                                 rows[i].busy_ns};
     }
     free(rows);
 }

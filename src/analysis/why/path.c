@@ -175,8 +175,8 @@ bool path_init(struct path *path, const struct reading *reading, int64_t step_nu
         has_step = choose_step(path, steps, i, step_number, &step);
     if (has_step) {
         result->window = (struct window){step.start_ns, step.end_ns};
-        path->worker = choose_worker(graph, result->window, step.process + 1,
-                                     worker_of_step(reading, &step));
+        path->worker =
+            choose_worker(graph, result->window, step.process + 1, worker_of_step(reading, &step));
     } else if (step_number != WHY_TYPICAL_STEP && steps->count) {
         return error_set(error, "the trace has no step %" PRId64 ". To list them: stats --by step",
                          step_number);

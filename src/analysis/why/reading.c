@@ -176,8 +176,8 @@ static void write_events(struct sink *sink, const struct stream *stream, const s
             add_gap(reading, event);
         if (event->kind != EVENT_SPAN || event->span.start_ns > reading->until_ns)
             continue;
-        struct source_span span = {.order = event->flags & SPAN_REPORTED ? UINT64_MAX
-                                                                         : event->span.id,
+        struct source_span span = {.order =
+                                       event->flags & SPAN_REPORTED ? UINT64_MAX : event->span.id,
                                    .start_ns = event->span.start_ns,
                                    .end_ns = event->time_ns,
                                    .nests = !(event->flags & SPAN_DETACHED)};

@@ -120,9 +120,12 @@ static uint32_t charge_root(struct walk *walk, uint32_t below)
     uint32_t at = forest_root(walk->forest, below);
     struct node *root = &walk->nodes[at];
     if (root->is_awake && root->charged_from_ns > walk->now_ns) {
-        struct charge charge = {root->kind,  root->doubt,
-                                root->item,  root->how,
-                                root->other, {walk->now_ns, root->charged_from_ns},
+        struct charge charge = {root->kind,
+                                root->doubt,
+                                root->item,
+                                root->how,
+                                root->other,
+                                {walk->now_ns, root->charged_from_ns},
                                 forest_weight(walk->forest, at)};
         if (charge.weight)
             walk->take(walk->context, &charge);
@@ -178,8 +181,8 @@ static void make_changes(struct walk *walk)
         }
         forest_cut(walk->forest, change.node);
         walk->nodes[change.node].is_awake = false;
-        uint32_t at = GRAPH_ADD(graph, walk->loose_nodes, walk->loose_node_count,
-                                walk->loose_node_capacity);
+        uint32_t at =
+            GRAPH_ADD(graph, walk->loose_nodes, walk->loose_node_count, walk->loose_node_capacity);
         if (!graph->out_of_memory)
             walk->loose_nodes[at] = change.node;
     }

@@ -79,6 +79,47 @@ static void say_unfinished(const struct page_writer *page, struct buffer *out)
     finish(out);
 }
 
+/* ---- Waits ---- */
+
+static void say_cause(struct buffer *out, const struct why_cause *cause, int64_t whole_ns)
+{
+    buffer_printf(out, " %s (%s) ", html_duration(cause->ns).text,
+                  html_share(cause->ns, whole_ns).text);
+    if (cause->kind != WHY_WORK) {
+        buffer_put_text(out, cause->kind == WHY_IDLE
+                                 ? "passed with no job that it waited for running."
+                                 : "cannot be told from this trace.");
+        return;
+    }
+    buffer_printf(out, "was spent on %s", html_name(cause->name).text);
+    if (cause->way_count && cause->ways[0].place[0])
+        buffer_printf(out, ", which ran on %s", html_name(cause->ways[0].place).text);
+    buffer_put_char(out, '.');
+}
+
+static void say_waits(const struct page_writer *page, struct buffer *out)
+{
+    const struct why_report *why = page->content->why;
+    if (!why || !why->wait_count || !why->waits[0].cause_count)
+        return;
+    const struct why_wait *wait = &why->waits[0];
+    start(out, "Waits", timeline_section.id);
+    buffer_printf(out, "%s was blocked for %s", html_name(wait->name).text,
+                  html_duration(wait->total_ns).text);
+    if (wait->causes[0].kind == WHY_WORK)
+        buffer_printf(out, ", %s by %s",
+                      wait->causes[0].ns > wait->total_ns / 2 ? "mostly" : "first of all",
+                      html_name(wait->causes[0].name).text);
+    buffer_put_char(out, '.');
+    go_on(out);
+    buffer_printf(out, " That is over %s%s.", html_counted(wait->count, "call").text,
+                  why->is_bounded ? ", in the first part of the trace" : "");
+    for (size_t i = 0; i < MIN(wait->cause_count, LEADER_COUNT); i++)
+        say_cause(out, &wait->causes[i], wait->total_ns);
+    buffer_put_text(out, " <code>opscope why</code> has the rest.");
+    finish(out);
+}
+
 /* ---- Time ---- */
 
 static void say_leaders(struct buffer *out, const struct leaders *leaders, const char *whose)
@@ -347,9 +388,9 @@ static void say_thread_use(const struct page_writer *page, struct buffer *out)
 void put_findings(const struct page_writer *page, struct buffer *out)
 {
     static void (*const findings[])(const struct page_writer *, struct buffer *) = {
-        say_losses,     say_host_time, say_device_time, say_device_use,
-        say_slow_layer, say_steps,     say_warm_up,     say_outliers,
-        say_drift,      say_memory,    say_thread_use,  say_unfinished};
+        say_losses,     say_waits,      say_host_time, say_device_time, say_device_use,
+        say_slow_layer, say_steps,      say_warm_up,   say_outliers,    say_drift,
+        say_memory,     say_thread_use, say_unfinished};
     size_t size_before = out->size;
     for (size_t i = 0; i < COUNT_OF(findings); i++)
         findings[i](page, out);

@@ -4,6 +4,7 @@
 #include "analysis/findings.h"
 #include "analysis/flame.h"
 #include "analysis/step_times.h"
+#include "analysis/why/why.h"
 #include "base/buffer.h"
 
 /* No page is longer, whatever the trace. */
@@ -30,6 +31,7 @@ struct page_content {
     const struct layer_tree *layers;
     const struct step_times *steps;
     const struct memory_report *memory;
+    const struct why_report *why; /* may be NULL */
     const struct flame *flame;
     const struct overview *overview;
 };
