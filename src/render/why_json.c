@@ -43,6 +43,7 @@ static void put_cause(struct buffer *out, const struct why_cause *cause,
         put_text(out, i ? ", {" : "{", "how", why_how_name(way->how));
         put_text(out, ", ", "other", way->other);
         put_text(out, ", ", "place", way->place);
+        put_text(out, ", ", "queued_by", way->queued_by);
         put_number(out, "ns", way->ns);
         buffer_put_char(out, '}');
     }

@@ -57,12 +57,14 @@ static const struct {
 
 static void put_place(struct buffer *out, const struct why_cause *cause, const struct why_way *way)
 {
-    buffer_put_text(out, way->place);
-    for (size_t i = 0; i < cause->way_count; i++)
-        if (cause->ways[i].how == way->how && strcmp(cause->ways[i].place, way->place) != 0) {
-            buffer_put_text(out, " and elsewhere");
-            return;
-        }
+    bool has_other_places = false, has_other_callers = false;
+    for (const struct why_way *other = way; other < cause->ways + cause->way_count; other++) {
+        has_other_places |= other->how == way->how && strcmp(other->place, way->place) != 0;
+        has_other_callers |= other->how == way->how && strcmp(other->queued_by, way->queued_by) != 0;
+    }
+    buffer_printf(out, "%s%s", way->place, has_other_places ? " and elsewhere" : "");
+    if (*way->queued_by)
+        buffer_printf(out, ", queued by %s%s", way->queued_by, has_other_callers ? " and others" : "");
 }
 
 static void put_way(struct buffer *out, const struct why_cause *cause, const struct why_way *way)
@@ -71,8 +73,6 @@ static void put_way(struct buffer *out, const struct why_cause *cause, const str
     if (way->how == HOW_AWAITED) {
         buffer_put_text(out, "ran on ");
         put_place(out, cause, way);
-        if (*way->other)
-            buffer_printf(out, ", queued by %s", way->other);
     } else if (way->how == HOW_DEPENDENCY) {
         buffer_printf(out, "%s depended on it", other);
     } else if (way->how == HOW_STREAM_AHEAD || way->how == HOW_WORKER_AHEAD) {

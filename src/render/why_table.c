@@ -10,7 +10,7 @@ enum {
     TIME_WIDTH = 10,
     FIGURES_WIDTH = TIME_WIDTH + 7,
     MIN_NAME_WIDTH = 10,
-    MAX_NAME_WIDTH = 60, /* a kernel's name can take a thousand columns */
+    MAX_NAME_WIDTH = 48, /* a kernel's name can take a thousand columns */
     MIN_WORDS_WIDTH = 12,
     NOTE_WIDTH = 100,
 };
@@ -75,6 +75,35 @@ static bool is_shown(const struct section *section, size_t at, int64_t least_ns)
            (cause->kind != WHY_WORK && cause->ns > section->total_ns / 100);
 }
 
+/* A C++ kernel's name is mostly namespaces and types, and what tells it apart comes first. */
+static size_t put_name(struct buffer *out, const char *name, size_t limit)
+{
+    static const char result[] = "void ", anonymous[] = "(anonymous namespace)::";
+    if (strncmp(name, result, strlen(result)) != 0 || display_width(name) <= limit)
+        return display_put(out, name, limit);
+    struct buffer brief = {0};
+    size_t word = 0;
+    for (const char *at = name + strlen(result); *at; at++) {
+        if (strncmp(at, anonymous, strlen(anonymous)) == 0) {
+            at += strlen(anonymous) - 1;
+        } else if (at[0] == ':' && at[1] == ':') {
+            brief.size = word;
+            at++;
+        } else {
+            buffer_put_char(&brief, *at);
+            word = strchr("<>(), *&", *at) ? brief.size : word;
+        }
+    }
+    if (brief.size > limit) {
+        brief.size = utf8_prefix((struct text){brief.data, brief.size}, limit - strlen("..."));
+        buffer_put_text(&brief, "...");
+    }
+    size_t width = display_put(out, buffer_text(&brief), limit);
+    out->failed |= brief.failed;
+    buffer_free(&brief);
+    return width;
+}
+
 static void put_cause(const struct section *section, const struct why_cause *cause,
                       size_t name_width, struct buffer *out)
 {
@@ -83,7 +112,7 @@ static void put_cause(const struct section *section, const struct why_cause *cau
         buffer_printf(&words, "%s times, ", format_count(cause->count).text);
     why_put_explanation(&words, cause);
     put_figures(out, cause->ns, section->total_ns);
-    size_t used = display_put(out, cause->name, words.size ? name_width : MAX_NAME_WIDTH);
+    size_t used = put_name(out, cause->name, words.size ? name_width : MAX_NAME_WIDTH);
     if (words.size) {
         size_t room = room_after(section->view, FIGURES_WIDTH + name_width + 2, MIN_WORDS_WIDTH);
         buffer_repeat(out, ' ', name_width - MIN(used, name_width) + 2);

@@ -12,6 +12,7 @@
 #include "format/ops/ops_reader.h"
 #include "render/memory_render.h"
 #include "render/stats_render.h"
+#include "render/why_render.h"
 
 void harness_fail(const char *condition, const char *file, int line)
 {
@@ -168,13 +169,52 @@ static void check_memory(trace_reader *reader, int fd)
     memory_destroy(memory);
 }
 
+/* ---- What the waits were for ---- */
+
+static void check_causes(const struct why_cause *causes, size_t count, int64_t total_ns)
+{
+    __int128_t sum_ns = 0;
+    for (size_t i = 0; i < count; i++) {
+        REQUIRE(causes[i].ns > 0);
+        sum_ns += causes[i].ns;
+    }
+    REQUIRE(MIN(sum_ns, INT64_MAX) == total_ns);
+}
+
+static void check_why(trace_reader *reader, int fd)
+{
+    struct error error;
+    struct buffer text = {0};
+    struct why *why = why_create((struct why_options){0});
+    REQUIRE(why);
+    if (read_checked(reader, fd, why_sink(why))) {
+        const struct why_report *report = why_finish(why, &error);
+        REQUIRE(report && read_checked(reader, fd, why_path_sink(why, WHY_TYPICAL_STEP, &error)));
+        REQUIRE(why_finish_path(why, &error));
+        for (size_t i = 0; i < report->wait_count; i++)
+            check_causes(report->waits[i].causes, report->waits[i].cause_count,
+                         report->waits[i].total_ns);
+        if (report->path)
+            check_causes(report->path->parts, report->path->part_count,
+                         report->path->window.to_ns - report->path->window.from_ns);
+        struct why_view view = {report, .top = 2, .width = 40};
+        render_why_table(&view, &text);
+        render_why_json(&view, &text);
+        render_why_csv(&view, &text);
+    }
+    buffer_free(&text);
+    why_destroy(why);
+}
+
 /* ---- What the targets call ---- */
 
 struct stats *checked_stats(trace_reader *reader, int fd)
 {
     struct stats *stats = read_stats(reader, fd);
-    if (stats)
+    if (stats) {
         check_memory(reader, fd);
+        check_why(reader, fd);
+    }
     return stats;
 }
 

@@ -21,7 +21,7 @@ struct kineto_record {
     int64_t correlation;
     int64_t start_ns;
     int64_t end_ns;
-    int64_t device;
+    uint32_t device; /* a label */
     int64_t stream;
     int64_t event_stream; /* where, and by which call, the event was recorded: negative if unknown */
     int64_t event_correlation;
@@ -33,7 +33,7 @@ struct kineto_record {
 struct launch {
     uint32_t process;
     uint32_t item;
-    int64_t device;
+    uint32_t device; /* a label */
     int64_t stream;
     int64_t correlation;
 };
@@ -64,6 +64,17 @@ static enum record_kind kind_of(const char *category)
     return RECORD_NONE;
 }
 
+/* The reader makes a name's device of the argument, except in the categories of old versions. */
+static uint32_t device_of(struct graph *graph, const struct source_span *span)
+{
+    int64_t number;
+    char text[32];
+    if (span->device || !span_integer(span, KEY_DEVICE, &number))
+        return span->device;
+    snprintf(text, sizeof text, "gpu/%" PRId64, number);
+    return graph_label(graph, text_of(text));
+}
+
 void kineto_source_add(struct kineto_source *source, struct pending *uncredited,
                        struct kineto_origin origin, const struct source_span *span)
 {
@@ -83,7 +94,7 @@ void kineto_source_add(struct kineto_source *source, struct pending *uncredited,
             source->records[uncredited->entries[uncredited->count + i].value].caller = span->name;
         return;
     }
-    span_integer(span, KEY_DEVICE, &record.device);
+    record.device = device_of(graph, span);
     span_integer(span, KEY_STREAM, &record.stream);
     span_integer(span, KEY_WAIT_ON_STREAM, &record.event_stream);
     span_integer(span, KEY_WAIT_ON_RECORD, &record.event_correlation);
@@ -159,17 +170,10 @@ static bool is_called(const struct translation *trace, const struct kineto_recor
 
 /* ---- Jobs ---- */
 
-static uint32_t device_label(struct graph *graph, int64_t device)
+static uint32_t stream_label(struct graph *graph, uint32_t device, int64_t stream)
 {
-    char text[32];
-    snprintf(text, sizeof text, "gpu/%" PRId64, device);
-    return graph_label(graph, text_of(text));
-}
-
-static uint32_t stream_label(struct graph *graph, int64_t device, int64_t stream)
-{
-    char text[64];
-    snprintf(text, sizeof text, "gpu/%" PRId64 " stream %" PRId64, device, stream);
+    char text[128];
+    snprintf(text, sizeof text, "%.64s stream %" PRId64, graph_text(graph, device), stream);
     return graph_label(graph, text_of(text));
 }
 
@@ -190,7 +194,7 @@ static void add_job(struct translation *trace, struct kineto_record *work,
                                      .worker = work->worker,
                                      .process = process,
                                      .queue = stream_label(graph, work->device, work->stream),
-                                     .device = device_label(graph, work->device),
+                                     .device = work->device,
                                      .caller = call ? call->caller : 0};
     work->item = at;
     trace->launches[trace->launch_count++] =
@@ -300,7 +304,7 @@ static void add_sync(struct translation *trace, const struct kineto_record *sync
                           stream_label(graph, sync->device, sync->stream));
     } else {
         graph_await_group(graph, wait_of(trace, call), GROUP_DEVICE,
-                          device_label(graph, sync->device));
+                          sync->device);
     }
 }
 

@@ -7,11 +7,6 @@
 #include "analysis/why/tally.h"
 #include "event/stream.h"
 
-struct own_span {
-    struct window window;
-    uint32_t name;
-};
-
 static struct window overlap(struct window window, int64_t from_ns, int64_t to_ns)
 {
     return (struct window){MAX(window.from_ns, from_ns), MIN(window.to_ns, to_ns)};
@@ -78,7 +73,7 @@ static bool choose_step(struct path *path, const struct steps *steps, size_t pro
     }
     if (count) {
         qsort(candidates, count, sizeof *candidates, compare_lengths);
-        *chosen = candidates[(count - 1) / 2];
+        *chosen = candidates[count / 2];
         path->result.step_name = owner->name;
         path->result.step_number = chosen->number;
         path->result.step_count = (int64_t)owner->count;
@@ -102,7 +97,7 @@ static uint32_t worker_of_step(const struct reading *reading, const struct step 
 /* ---- The second reading ---- */
 
 static void add_span(struct path *path, const struct stream *stream, uint32_t number,
-                     struct window whole, int64_t self_ns)
+                     struct window whole)
 {
     struct graph *graph = path->graph;
     struct window step = path->result.window, window = overlap(step, whole.from_ns, whole.to_ns);
@@ -110,11 +105,10 @@ static void add_span(struct path *path, const struct stream *stream, uint32_t nu
     if (!length_of(window) || strcmp(name->category, CATEGORY_JOB) == 0)
         return;
     uint32_t known = graph_name(graph, text_of(name->category), text_of(name->name));
-    /* One that holds nearly all of it, and does little itself, says nothing: look within it. */
-    if (length_of(window) == length_of(step) ||
-        (length_of(window) > length_of(step) / 10 * 9 && self_ns < length_of(whole) / 2)) {
-        path->outer_name = path->has_outer ? path->outer_name : known;
-        path->has_outer = true;
+    /* One that holds nearly all of it would hide the rest. */
+    if (length_of(window) > length_of(step) - length_of(step) / 10 - 1) {
+        path->wrapper_count = MIN(path->wrapper_count + 1, PATH_MAX_WRAPPERS);
+        path->wrappers[path->wrapper_count - 1] = (struct own_span){window, known};
         return;
     }
     while (path->span_count && path->spans[path->span_count - 1].window.from_ns >= window.from_ns)
@@ -139,8 +133,7 @@ static void write_events(struct sink *sink, const struct stream *stream, const s
     for (size_t i = 0; i < count && is_chosen(path, stream, track); i++)
         if (events[i].kind == EVENT_SPAN && !(events[i].flags & SPAN_DETACHED))
             add_span(path, stream, events[i].name,
-                     (struct window){events[i].span.start_ns, events[i].time_ns},
-                     events[i].span.self_ns);
+                     (struct window){events[i].span.start_ns, events[i].time_ns});
 }
 
 static void end_stream(struct sink *sink, const struct stream *stream)
@@ -151,7 +144,7 @@ static void end_stream(struct sink *sink, const struct stream *stream)
         for (size_t i = track && is_chosen(path, stream, track) ? track->open_count : 0; i--;)
             if (track->open[i].state == OPEN_NESTED)
                 add_span(path, stream, track->open[i].name,
-                         (struct window){track->open[i].start_ns, stream->to_ns}, 0);
+                         (struct window){track->open[i].start_ns, stream->to_ns});
     }
     path->streams_ended++;
 }
@@ -184,10 +177,10 @@ bool path_init(struct path *path, const struct reading *reading, int64_t step_nu
         return error_set(error, "the trace has no steps: " STEPS_ADVICE);
     }
     const struct worker *worker = &graph->workers[path->worker];
+    result->window.to_ns = MAX(result->window.to_ns, result->window.from_ns);
     result->thread = graph_text(graph, worker->label);
     result->pid = graph->processes[worker->process].pid;
     result->tid = worker->tid;
-    path->outer_name = graph_label(graph, text_of("(in no span)"));
     return true;
 }
 
@@ -229,6 +222,20 @@ static struct stretch *find_waits(const struct path *path, size_t *count)
     return waits;
 }
 
+/* The name of what the thread is in at a moment between its spans. `until_ns` is cut to fit. */
+static uint32_t wrapper_at(const struct path *path, int64_t now_ns, int64_t *until_ns)
+{
+    for (size_t i = 0; i < path->wrapper_count; i++) {
+        struct window window = path->wrappers[i].window;
+        if (now_ns >= window.to_ns)
+            continue;
+        *until_ns = MIN(*until_ns, now_ns < window.from_ns ? window.from_ns : window.to_ns);
+        if (now_ns >= window.from_ns)
+            return path->wrappers[i].name;
+    }
+    return graph_label(path->graph, text_of("(in no span)"));
+}
+
 static void add_own_time(const struct path *path, const struct stretch *waits, size_t wait_count,
                          struct cause_tally *tally)
 {
@@ -246,8 +253,8 @@ static void add_own_time(const struct path *path, const struct stretch *waits, s
         bool is_in_span = span < path->span_count && own.from_ns <= now_ns;
         next_ns = MIN(is_in_span ? own.to_ns : own.from_ns,
                       wait < wait_count ? waits[wait].window.from_ns : NEVER);
-        cause_tally_own(tally, is_in_span ? path->spans[span].name : path->outer_name,
-                        (struct window){now_ns, next_ns}, is_in_span && counted != span);
+        uint32_t name = is_in_span ? path->spans[span].name : wrapper_at(path, now_ns, &next_ns);
+        cause_tally_own(tally, name, (struct window){now_ns, next_ns}, is_in_span && counted != span);
         counted = is_in_span ? span : counted;
     }
 }

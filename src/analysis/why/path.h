@@ -4,6 +4,13 @@
 #include "analysis/why/reading.h"
 #include "analysis/why/walk.h"
 
+enum { PATH_MAX_WRAPPERS = 16 };
+
+struct own_span {
+    struct window window;
+    uint32_t name;
+};
+
 struct path {
     struct sink sink; /* for the second reading */
     struct graph *graph;
@@ -11,10 +18,10 @@ struct path {
     uint32_t worker; /* 0 if there is no path */
     uint32_t streams_ended;
 
-    /* The thread's outermost spans, and the name of what is around them all. */
+    /* The thread's outermost spans, but for those that wrap nearly all, which are innermost first. */
     GRAPH_ARRAY(struct own_span, span);
-    uint32_t outer_name;
-    bool has_outer;
+    struct own_span wrappers[PATH_MAX_WRAPPERS];
+    size_t wrapper_count;
 };
 
 /* Chooses the step and the thread. False if there is no such step. */

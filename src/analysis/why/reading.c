@@ -117,14 +117,26 @@ static struct known_track *know_track(struct reading *reading, const struct trac
     return known;
 }
 
-/* Tracks may come one after another, so the bound is a moment, and may move more than once. */
+/* Tracks and processes may come one after another, so the bound is a moment, and may move more
+ * than once. It always spares the earliest jobs that were met, to half of those allowed. */
 static void keep_within_bound(struct reading *reading, int64_t now_ns)
 {
+    uint64_t max_jobs = reading->options.max_jobs;
     size_t count = reading->graph->item_count + reading->kineto.record_count / 2;
-    if (!reading->options.max_jobs || count <= reading->next_bound)
+    int64_t *earliest = reading->earliest_ns;
+    if (!max_jobs || count <= reading->next_sample)
         return;
-    reading->until_ns = MIN(reading->until_ns, now_ns);
-    reading->next_bound = count + reading->options.max_jobs;
+    reading->next_sample = count + max_jobs / BOUND_SAMPLES / 2;
+    size_t at = MIN(reading->sample_count, BOUND_SAMPLES);
+    reading->sample_count++;
+    for (; at && earliest[at - 1] > now_ns; at--)
+        earliest[at] = earliest[at - 1];
+    earliest[at] = now_ns;
+    if (count <= reading->next_bound)
+        return;
+    int64_t spared_ns = earliest[MIN(reading->sample_count, BOUND_SAMPLES) - 1];
+    reading->until_ns = MIN(reading->until_ns, MAX(now_ns, spared_ns));
+    reading->next_bound = count + max_jobs;
 }
 
 static void add_span(struct reading *reading, const struct stream *stream,

@@ -4,6 +4,8 @@
 #include "analysis/steps.h"
 #include "analysis/why/source.h"
 
+enum { BOUND_SAMPLES = 64 };
+
 /* A span that may turn out to be a step. */
 struct frame_span {
     struct window window;
@@ -30,6 +32,10 @@ struct reading {
 
     size_t next_bound; /* the number of items at which `until_ns` is brought forward */
     int64_t until_ns;  /* what starts later is ignored */
+    size_t next_sample;
+    size_t sample_count;
+    int64_t earliest_ns[BOUND_SAMPLES + 1]; /* of the samples, in order; the last is spare */
+
     int64_t dropped;
     bool damaged;
 };

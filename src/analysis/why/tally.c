@@ -14,6 +14,7 @@ struct tally_key {
     uint32_t how;
     uint32_t other;
     uint32_t place;
+    uint32_t caller;
 };
 
 struct tally_row {
@@ -76,7 +77,8 @@ void cause_tally_charge(void *context, const struct charge *charge)
     if (charge->kind == WHY_WORK) {
         key.name = job->name;
         key.how = charge->how;
-        key.other = charge->how == HOW_AWAITED ? job->caller : items[charge->other].name;
+        key.other = items[charge->other].name;
+        key.caller = job->caller;
         key.place = place_of(tally->graph, job, charge->how);
     }
     struct tally_row *row = add_time(tally, key, charge->window, charge->weight);
@@ -113,7 +115,8 @@ static int compare_ways(const void *left, const void *right)
     int order = COMPARE(b->ns, a->ns);
     order = order ? order : COMPARE(a->how, b->how);
     order = order ? order : strcmp(a->other, b->other);
-    return order ? order : strcmp(a->place, b->place);
+    order = order ? order : strcmp(a->place, b->place);
+    return order ? order : strcmp(a->queued_by, b->queued_by);
 }
 
 static int compare_causes(const void *left, const void *right)
@@ -151,7 +154,7 @@ static struct why_cause cause_of(struct graph *graph, const struct tally_row *ro
         if (cause.ways)
             cause.ways[cause.way_count++] =
                 (struct why_way){row->key.how, graph_text(graph, row->key.other),
-                                 graph_text(graph, row->key.place), row->ns};
+                                 graph_text(graph, row->key.place), graph_text(graph, row->key.caller), row->ns};
     }
     if (cause.ways)
         qsort(cause.ways, cause.way_count, sizeof *cause.ways, compare_ways);

@@ -21,7 +21,7 @@ enum why_kind { WHY_WORK, WHY_IDLE, WHY_UNKNOWN, WHY_KINDS };
 
 /* How work held a wait up. */
 enum why_how {
-    HOW_AWAITED,      /* `other` is the span that queued it */
+    HOW_AWAITED,      /* by `other`, a wait */
     HOW_DEPENDENCY,   /* of `other` */
     HOW_STREAM_AHEAD, /* of `other` */
     HOW_WORKER_AHEAD, /* of `other` */
@@ -49,6 +49,7 @@ struct why_way {
     enum why_how how;
     const char *other;
     const char *place;
+    const char *queued_by;
     int64_t ns;
 };
 
