@@ -87,6 +87,9 @@ OPSCOPE_API opscope_wait opscope_adapter_waits_for_stream(opscope_span span, ops
 OPSCOPE_API void opscope_adapter_report(opscope_name track, opscope_name name, int64_t start_ns,
                                         int64_t end_ns, opscope_name key, int64_t value);
 
+/* A runtime has lost `count` events. Each capture that is recording shows them as dropped. */
+OPSCOPE_API void opscope_adapter_count_dropped(uint64_t count);
+
 /* An optimizer has finished a step. With profile_layers, the time since the one before is a Frame:
  * "step", in domain "Optimizer". With or without it, these drive the schedule, until the program
  * stops a Frame of its own or calls opscope_step(). Each recording numbers them from 0. */

@@ -50,6 +50,16 @@ void opscope_adapter_report(opscope_name track, opscope_name name, int64_t start
         record_report(owners, track, name, (struct report_operand){start_ns, end_ns, value, key});
 }
 
+void opscope_adapter_count_dropped(uint64_t count)
+{
+    if (!count)
+        return;
+    session_settle_for(builtin_names.job_submit); /* a name that is on whenever anything is */
+    unsigned owners = route_of(builtin_names.job_submit) & OWNER_BITS;
+    for (; owners && count; count--)
+        producer_count_drop(owners);
+}
+
 void opscope_adapter_optimizer_made(void)
 {
     for (int owner = 0; owner < OWNERS; owner++) {
