@@ -7,6 +7,8 @@
 
 #include <opscope/adapter.h>
 
+#define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
 /* ---- module.c ---- */
 
 extern PyObject *error_type;
@@ -62,6 +64,8 @@ void span_args_destroy(struct span_args *args);
 
 int columns_add(PyObject *module);
 int control_add(PyObject *module);
+int job_add(PyObject *module);
+int job_span_add(PyObject *module);
 int memory_scope_add(PyObject *module);
 int objects_add(PyObject *module);
 int span_add(PyObject *module);

@@ -51,7 +51,7 @@ static struct entry *find_among_several(struct span *self, const void *owner)
     return likeliest ? likeliest : self->entries;
 }
 
-static struct entry *find_entry(struct span *self)
+struct entry *span_find_entry(struct span *self)
 {
     /* This can start a collection, and so run any code. `count` is read again after it. */
     const void *owner = self->count > 1 ? current_owner() : NULL;
@@ -86,7 +86,11 @@ static PyObject *span_enter(PyObject *object, PyObject *Py_UNUSED(none))
     struct entry *entry = &self->entries[self->count++];
     entry->thread = pthread_self();
     entry->owner = owner;
-    entry->span = opscope_begin(self->name);
+    entry->is_wait = false;
+    if (self->role)
+        span_role_begin(self->role, self->name, entry);
+    else
+        entry->span = opscope_begin(self->name);
     if (self->args)
         span_args_attach(self->args, entry->span);
     return Py_NewRef(object);
@@ -96,10 +100,13 @@ static PyObject *span_exit(PyObject *object, PyObject *const *Py_UNUSED(exceptio
                            Py_ssize_t Py_UNUSED(count))
 {
     struct span *self = (struct span *)object;
-    struct entry *entry = find_entry(self);
+    struct entry *entry = span_find_entry(self);
     if (!entry)
         return NULL;
-    opscope_end(entry->span);
+    if (entry->is_wait)
+        opscope_wait_end(entry->wait);
+    else
+        opscope_end(entry->span);
     size_t later = (size_t)(&self->entries[--self->count] - entry);
     if (later)
         memmove(entry, entry + 1, later * sizeof *entry);
@@ -115,7 +122,7 @@ static PyObject *span_set(PyObject *object, PyObject *positional, PyObject *keyw
     struct span_args *args = span_args_create(keywords);
     if (!args)
         return NULL;
-    struct entry *entry = find_entry((struct span *)object);
+    struct entry *entry = span_find_entry((struct span *)object);
     if (entry)
         span_args_attach(args, entry->span);
     span_args_destroy(args);
@@ -137,14 +144,14 @@ static PyObject *span_decorate(PyObject *object, PyObject *positional, PyObject 
     return wrapper;
 }
 
-/* `keywords` may be NULL. */
-static PyObject *span_create(opscope_name name, PyObject *keywords)
+PyObject *span_create(opscope_name name, PyObject *keywords)
 {
     struct span *self = PyObject_New(struct span, span_type);
     if (!self)
         return NULL;
     self->name = name;
     self->args = NULL;
+    self->role = NULL;
     self->bound[0] = self->bound[1] = NULL;
     self->count = 0;
     self->capacity = 1;
@@ -163,6 +170,8 @@ static void span_dealloc(PyObject *object)
     PyTypeObject *type = Py_TYPE(object);
     if (self->args)
         span_args_destroy(self->args);
+    if (self->role)
+        span_role_destroy(self->role);
     if (self->entries != &self->only)
         PyMem_Free(self->entries);
     PyObject_Free(object);
@@ -224,7 +233,7 @@ static PyObject *take_parameter(PyObject *positional, Py_ssize_t index, PyObject
     return by_keyword;
 }
 
-static PyObject *span_create_checked(PyObject *name, PyObject *category, PyObject *keywords)
+PyObject *span_create_checked(PyObject *name, PyObject *category, PyObject *keywords)
 {
     if (name == Py_None || (!PyUnicode_CheckExact(name) && PyCallable_Check(name)))
         return PyErr_Format(PyExc_TypeError, "span() needs a name, as in @opscope.span(\"step\")");
@@ -279,8 +288,6 @@ static PyObject *api_span(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
     return span_create_named(intern_api, name, category, keywords);
 }
-
-#define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
 /* One object may be shared, so a copy of a model that holds it can share it too. */
 static PyObject *span_copy(PyObject *self, PyObject *Py_UNUSED(memo))

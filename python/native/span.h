@@ -1,4 +1,4 @@
-/* The span object, for span.c and span_reuse.c. */
+/* The span object, for span.c, span_reuse.c and job_span.c. */
 #pragma once
 
 #include "native.h"
@@ -11,12 +11,15 @@ struct entry {
     /* Coroutines interleave on one thread, so their frames tell them apart. Finding the frame is
      * slow, and the only entry needs no telling apart: its owner stays UNKNOWN_OWNER. */
     const void *owner;
+    bool is_wait;
+    opscope_wait wait;
 };
 
 struct span {
     PyObject ob_base;
     opscope_name name;
     struct span_args *args; /* may be NULL */
+    struct span_role *role; /* NULL unless it is a job's run or a wait */
     size_t count, capacity;
     struct entry *entries; /* oldest first */
     struct entry only;     /* where `entries` points until there are two */
@@ -24,6 +27,16 @@ struct span {
 };
 
 extern PyTypeObject *span_type;
+
+/* `keywords` may be NULL. */
+PyObject *span_create(opscope_name name, PyObject *keywords);
+PyObject *span_create_checked(PyObject *name, PyObject *category, PyObject *keywords);
+
+/* The caller's, of a span that is open. */
+struct entry *span_find_entry(struct span *self);
+
+void span_role_begin(const struct span_role *role, opscope_name name, struct entry *entry);
+void span_role_destroy(struct span_role *role);
 
 bool span_reuse_init(void);
 

@@ -9,15 +9,18 @@
 """
 
 from opscope import profiler
-from opscope._native import Error, set_process_name, set_thread_name, span, step
+from opscope._futures import traced
+from opscope._native import Error, Job, Stream, set_process_name, set_thread_name, span, step, submit
 from opscope._native import version as __version__
 from opscope._profile import profile
 from opscope._read import Columns, Trace, read
-from opscope._spans import api_span, operator_span
+from opscope._spans import api_span, operator_span, wait_span
 
 __all__ = [
     "Columns",
     "Error",
+    "Job",
+    "Stream",
     "Trace",
     "__version__",
     "api_span",
@@ -29,4 +32,7 @@ __all__ = [
     "set_thread_name",
     "span",
     "step",
+    "submit",
+    "traced",
+    "wait_span",
 ]

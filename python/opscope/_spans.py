@@ -1,5 +1,8 @@
 """Spans for a runtime that is written in Python."""
 
+from collections.abc import Iterable
+from typing import Literal
+
 from opscope import _native
 
 
@@ -22,3 +25,17 @@ def api_span(
     It follows the setting `profile_api`, and drives MXNet's call and concurrency counters.
     """
     return _native.api_span(name, category, args)
+
+
+def wait_span(
+    name: str | bytes,
+    on: _native.Job | Iterable[_native.Job | None] | _native.Stream | Literal["all"] | None,
+    category: str | bytes = "user",
+    **args: object,
+) -> _native.span:
+    """Return a span for a call that blocks until some jobs have ended.
+
+    `on` is a job, several, a stream for all that has been submitted to it, or "all" for all that
+    the process has submitted. None stands for a job that is not known.
+    """
+    return _native.wait_span(name, on, category, args)

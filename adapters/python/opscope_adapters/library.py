@@ -11,6 +11,7 @@ PREFIX = os.path.dirname(os.path.dirname(SHARE))
 SONAME = "libopscope.so"
 
 # From opscope/adapter.h.
+WANTS_ANYTHING = 1 << 0
 WANTS_OPERATORS = 1 << 1
 WANTS_LAYERS = 1 << 4
 WANTS_ADAPTERS_READY = 1 << 5

@@ -14,6 +14,7 @@ from . import (
     shim_cache,
     torch_custom,
     torch_layers,
+    torch_loader,
     torch_memory,
     torch_recipe,
     torch_steps,
@@ -29,6 +30,7 @@ _layers: torch_layers.Layers | None = None
 _layers_failed = False
 _steps: torch_steps.Steps | None = None
 _steps_failed = False
+_loaders_settled = False
 
 
 def attach() -> None:
@@ -39,6 +41,8 @@ def attach() -> None:
         _update_layers(_shim)
     if "torch.optim.optimizer" in sys.modules and not _steps_failed:
         _update_steps()
+    if "torch.utils.data.dataloader" in sys.modules and not _loaders_settled:
+        _attach_loaders()
 
 
 def _attach_shim() -> None:
@@ -82,6 +86,18 @@ def _update_steps() -> None:
     except Exception as error:
         _steps_failed = True
         library.say(f"PyTorch optimizers will not mark steps: {error!r}")
+
+
+def _attach_loaders() -> None:
+    """This needs no shim either."""
+    global _loaders_settled
+    try:
+        if not library.load().opscope_adapter_wants() & torch_loader.WANTED:
+            return
+        torch_loader.attach()
+    except Exception as error:
+        library.say(f"waits for a DataLoader will not be recorded: {error!r}")
+    _loaders_settled = True
 
 
 def _start(shim: ctypes.CDLL) -> None:
