@@ -147,7 +147,7 @@ static bool have_calls_changed(const struct diff *diff, const struct diff_row *r
 
 static void compare_row(const struct diff *diff, struct diff_row *row, struct noise_model *model)
 {
-    const struct diff_figures *a = &row->runs[RUN_A], *b = &row->runs[RUN_B];
+    const struct diff_figures *a = &row->runs[RUN_A];
     double factor = cost_factor(diff, row, row->verdict == DIFF_GONE ? RUN_A : RUN_B);
     for (enum diff_measure i = 0; i < DIFF_MEASURES; i++)
         row->cost_ns[i] = growth_ns(row, i) * factor;
