@@ -4,7 +4,7 @@
 
 #include "base/array.h"
 
-enum span_kind span_kind_of(const struct stats_row *row)
+enum span_kind span_kind_of_name(const struct name *name)
 {
     static const struct {
         const char *category;
@@ -25,7 +25,7 @@ enum span_kind span_kind_of(const struct stats_row *row)
         {"cuda_sync", KIND_DEVICE_NOTE},
         {"Trace", KIND_SUMMARY},
     };
-    enum name_role role = name_role(&(struct name){.category = row->category, .name = row->name});
+    enum name_role role = name_role(name);
     if (role == ROLE_OPERATOR)
         return KIND_OPERATOR;
     if (role_is_layer(role))
@@ -33,11 +33,16 @@ enum span_kind span_kind_of(const struct stats_row *row)
     if (role == ROLE_FRAME || role == ROLE_OPTIMIZER_STEP)
         return KIND_STEP;
     for (size_t i = 0; i < COUNT_OF(known); i++)
-        if (strcmp(row->category, known[i].category) == 0)
+        if (strcmp(name->category, known[i].category) == 0)
             return known[i].kind;
     /* clang -ftime-trace ends with a sum for each name, on a thread that it makes up. */
-    bool is_sum = !*row->category && strncmp(row->name, "Total ", strlen("Total ")) == 0;
+    bool is_sum = !*name->category && strncmp(name->name, "Total ", strlen("Total ")) == 0;
     return is_sum ? KIND_SUMMARY : KIND_OTHER;
+}
+
+enum span_kind span_kind_of(const struct stats_row *row)
+{
+    return span_kind_of_name(&(struct name){.category = row->category, .name = row->name});
 }
 
 struct span_name span_name_of(struct span_names *known, const struct name_table *names,

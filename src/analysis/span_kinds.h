@@ -18,6 +18,7 @@ enum span_kind {
     SPAN_KINDS
 };
 
+enum span_kind span_kind_of_name(const struct name *name);
 enum span_kind span_kind_of(const struct stats_row *row);
 
 static inline bool kind_is_device_work(enum span_kind kind)

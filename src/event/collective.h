@@ -19,14 +19,15 @@ enum collective_key {
     /* How many of the group's collectives this rank had entered before, recorded or not. Messages
      * are counted apart, for each sender, receiver and tag. */
     COLLECTIVE_KEY_SEQUENCE,
-    COLLECTIVE_KEY_BYTES, /* that this rank gives; if it gives none, that it gets */
-    COLLECTIVE_KEY_PEER,  /* the root, or a message's other end. Like all ranks, it is the job's */
-    COLLECTIVE_KEY_TAG,   /* of a message */
+    COLLECTIVE_KEY_BYTES,  /* that this rank gives; if it gives none, that it gets */
+    COLLECTIVE_KEY_PEER,   /* the root, or a message's other end. Like all ranks, it is the job's */
+    COLLECTIVE_KEY_TAG,    /* of a message */
+    COLLECTIVE_KEY_FAILED, /* true, given at its end, if that was an error or a timeout */
     COLLECTIVE_KEYS
 };
 
 static const char *const collective_keys[COLLECTIVE_KEYS] = {
-    "collective", "group", "group_ranks", "sequence", "bytes", "peer", "tag"};
+    "collective", "group", "group_ranks", "sequence", "bytes", "peer", "tag", "failed"};
 
 enum collective_kind {
     /* No member can leave these before every member has entered, if it exchanges any bytes. */
