@@ -35,7 +35,7 @@ function(embed_in_page symbol)
                              -DOUTPUT=${symbol}.c -P ${folder}/embed.cmake)
 endfunction()
 embed_in_page(page_style page.css)
-embed_in_page(page_script common.js table.js flame.js charts.js timeline.js start.js)
+embed_in_page(page_script common.js table.js flame.js charts.js ranks.js timeline.js start.js)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(opscope_cli ${cli_sources} page_style.c page_script.c)

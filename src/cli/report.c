@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "analysis/layer_stats.h"
+#include "analysis/ranks/gather.h"
 #include "cli/draft.h"
 #include "cli/selection.h"
 #include "event/fork.h"
@@ -30,6 +31,9 @@ struct study {
     const struct memory_report *memory_report;
     struct why *why; /* NULL with a selection, which may have left out what was waited for */
     const struct why_report *why_report;
+    struct rank_set rank_set;
+    struct gatherer *gatherer;
+    struct ranks_report *ranks_report;
     struct span_names names;
     struct flame flame;
     struct overview overview;
@@ -58,6 +62,7 @@ static bool read_into_all(struct study *study, struct error *error)
                                   &study->flame.sink,
                                   &study->overview.sink,
                                   &study->layers.sink,
+                                  gatherer_sink(study->gatherer),
                                   study->knows_steps ? &study->work.sink : &study->trace.steps.sink,
                                   study->why ? why_sink(study->why) : NULL};
     struct fork forks[COUNT_OF(sinks)];
@@ -110,13 +115,20 @@ static bool analyse(struct study *study, bool is_whole, struct error *error)
         return error_no_memory(error);
     study->names.stats = study->stats = stats_create();
     study->memory = memory_create();
+    rank_set_init(&study->rank_set);
+    study->gatherer = gatherer_create(&study->rank_set, GATHER_ALL);
     overview_init(&study->overview, &study->names);
     layer_stats_init(&study->layers, &study->no_steps);
-    if (!study->stats || !study->memory || !flame_init(&study->flame, &study->names))
+    if (!study->stats || !study->memory || !study->gatherer ||
+        !flame_init(&study->flame, &study->names))
         return error_no_memory(error);
     if (!read_trace(study, error) || !(study->memory_report = memory_finish(study->memory, error)))
         return false;
     if (study->why && !(study->why_report = why_finish(study->why, error)))
+        return false;
+    if (!gatherer_finish(study->gatherer, error) ||
+        !(study->ranks_report = ranks_analyse(
+              &study->rank_set, (struct ranks_options){.is_excerpt = !is_whole}, error)))
         return false;
     if (study->stats->out_of_memory || study->flame.out_of_memory ||
         study->overview.out_of_memory || study->layers.out_of_memory || study->work.out_of_memory ||
@@ -137,6 +149,9 @@ static void study_destroy(struct study *study)
     overview_free(&study->overview);
     flame_free(&study->flame);
     span_names_free(&study->names);
+    ranks_report_destroy(study->ranks_report);
+    gatherer_destroy(study->gatherer);
+    rank_set_free(&study->rank_set);
     why_destroy(study->why);
     memory_destroy(study->memory);
     stats_destroy(study->stats);
@@ -187,6 +202,7 @@ static bool write_page(struct request *request, const struct study *study, struc
                                .steps = &study->step_times,
                                .memory = study->memory_report,
                                .why = study->why_report,
+                               .ranks = study->ranks_report,
                                .flame = &study->flame,
                                .overview = &study->overview},
         &page);

@@ -88,6 +88,15 @@ void put_shell_word(struct buffer *out, const char *word)
     buffer_put_char(out, '\'');
 }
 
+bool print_result(struct buffer *text, struct error *error)
+{
+    bool ok = !text->failed || error_no_memory(error);
+    if (ok && (fputs(buffer_text(text), stdout) == EOF || fflush(stdout) != 0))
+        ok = error_set_errno(error, errno, "cannot print the result");
+    buffer_free(text);
+    return ok;
+}
+
 void take_table_option(const struct verb *verb, int option, struct render_options *options)
 {
     struct error error;

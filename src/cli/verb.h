@@ -20,8 +20,8 @@ struct verb {
     int usage_status;
 };
 
-extern const struct verb run_verb, stats_verb, why_verb, memory_verb, diff_verb, report_verb,
-    view_verb, convert_verb, top_verb, ctl_verb, recover_verb, doctor_verb;
+extern const struct verb run_verb, stats_verb, why_verb, memory_verb, diff_verb, ranks_verb,
+    report_verb, view_verb, convert_verb, top_verb, ctl_verb, recover_verb, doctor_verb;
 
 /* getopt_long, but it answers -h and --help and reports bad options itself, and then exits.
  * Letters that start with "+" stop it at the first word that is not an option. */
@@ -39,6 +39,9 @@ void say(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* Appends a word so that a shell reads it back as one. */
 void put_shell_word(struct buffer *out, const char *word);
+
+/* Writes the text to stdout, and frees it. */
+bool print_result(struct buffer *text, struct error *error);
 
 /* The options of every verb that prints statistics. */
 #define TABLE_LETTERS "f:s:n:"

@@ -1,5 +1,3 @@
-#include <errno.h>
-
 #include "base/pattern.h"
 #include "base/quantity.h"
 #include "cli/selection.h"
@@ -80,11 +78,7 @@ static bool print_report(why_renderer *render, struct why_view view, struct erro
     struct buffer text = {0};
     view.width = terminal_width(fileno(stdout));
     render(&view, &text);
-    bool ok = !text.failed || error_no_memory(error);
-    if (ok && (fputs(buffer_text(&text), stdout) == EOF || fflush(stdout) != 0))
-        ok = error_set_errno(error, errno, "cannot print the result");
-    buffer_free(&text);
-    return ok;
+    return print_result(&text, error);
 }
 
 static bool answer(struct picker *picker, why_renderer *render, size_t top, int64_t step,

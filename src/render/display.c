@@ -99,7 +99,8 @@ void display_put_wrapped(struct buffer *out, const char *text, size_t limit)
         size_t length = strlen(text);
         if (length > limit) {
             const char *space = memrchr(text, ' ', limit + 1);
-            length = space && space > text ? (size_t)(space - text) : limit;
+            length = space && space > text ? (size_t)(space - text)
+                                           : MAX(utf8_prefix(text_of(text), limit), 1);
         }
         buffer_append(out, text, length);
         buffer_put_char(out, '\n');

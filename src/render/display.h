@@ -18,5 +18,5 @@ size_t display_put(struct buffer *out, const char *text, size_t limit);
 /* Appends a JSON string that reads back as `text`, and is as safe to print. */
 void display_put_json(struct buffer *out, const char *text);
 
-/* Appends words of ASCII as lines of at most `limit` columns. */
+/* Appends words that are safe to show as lines of at most `limit` bytes. */
 void display_put_wrapped(struct buffer *out, const char *text, size_t limit);

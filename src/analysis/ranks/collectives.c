@@ -95,6 +95,8 @@ void rank_process_retime(struct rank_process *process, int64_t (*map)(void *cont
         each->idle =
             (struct window){map(context, each->idle.from_ns), map(context, each->idle.to_ns)};
     }
+    if (process->step_count)
+        process->first_step_ns = map(context, process->first_step_ns);
     for (size_t i = 0; i < process->step_count; i++)
         process->steps[i].end_ns = map(context, process->steps[i].end_ns);
 }

@@ -61,6 +61,7 @@ struct rank_process {
     size_t collective_count;
     struct rank_step *steps; /* in order */
     size_t step_count;
+    int64_t first_step_ns; /* where the first starts */
 
     /* For each stretch between two entries, what took a fair part of it: a varint for the name plus
      * one, and one for its nanoseconds. A zero ends the stretch. */

@@ -91,7 +91,7 @@ void draft_add_ending(struct draft *draft, const struct stream *stream, const st
         draft->set->out_of_memory = true;
         return;
     }
-    draft->first_step_ns = steps->items[0].start_ns;
+    process->first_step_ns = steps->items[0].start_ns;
     for (int64_t end_ns = 0; process->step_count < steps->count; process->step_count++) {
         const struct step *step = &steps->items[process->step_count];
         end_ns = MAX(end_ns, step->end_ns);
@@ -235,13 +235,12 @@ static int compare_collectives(const void *left, const void *right, void *set)
 }
 
 /* Start-up would swamp the shares, so they are of the steps, or else of the collectives. */
-static struct window period_of(const struct draft *draft)
+static struct window period_of(const struct rank_process *process)
 {
-    const struct rank_process *process = &draft->process;
     struct window period = {process->collectives[0].enter_ns, 0};
     if (process->step_count)
         period =
-            (struct window){draft->first_step_ns, process->steps[process->step_count - 1].end_ns};
+            (struct window){process->first_step_ns, process->steps[process->step_count - 1].end_ns};
     for (size_t i = 0; i < process->collective_count; i++)
         if (collective_is_complete(&process->collectives[i]) &&
             (!process->step_count || process->collectives[i].enter_ns <= period.to_ns))
@@ -261,7 +260,7 @@ bool draft_finish(struct draft *draft, bool summarises_work, struct error *error
         qsort_r(process->collectives, process->collective_count, sizeof *process->collectives,
                 compare_collectives, draft->set);
         ok = !summarises_work ||
-             work_summarise(&draft->work, draft->set, process, period_of(draft), error);
+             work_summarise(&draft->work, draft->set, process, period_of(process), error);
         rank_process_shrink(process);
     }
     if (draft->stream_count)

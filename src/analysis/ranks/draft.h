@@ -50,7 +50,7 @@ struct draft {
     size_t collective_capacity;
     struct work work;
     uint32_t track_count;
-    int64_t first_step_ns;
+
     int64_t last_span_ns;
 
     /* For torch.profiler's files. */

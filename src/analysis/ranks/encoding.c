@@ -38,6 +38,7 @@ static void put_process(const struct rank_process *process, struct buffer *out)
                               process->is_damaged,
                               (uint32_t)(process->last_span + 1),
                               process->is_in_last_span,
+                              process->first_step_ns,
                               shares->total_ns,
                               shares->compute_ns,
                               shares->communication_ns,
@@ -150,6 +151,7 @@ static void take_process(struct decoder *decoder, struct rank_process *process)
     int64_t last_span = take_up_to(decoder, (int64_t)decoder->name_count);
     process->last_span = last_span ? decoder->names[last_span - 1] : NO_NAME;
     process->is_in_last_span = take_up_to(decoder, 1);
+    process->first_step_ns = take_time(decoder, 0);
     shares->total_ns = take_time(decoder, 0);
     shares->compute_ns = take_up_to(decoder, shares->total_ns);
     shares->communication_ns = take_up_to(decoder, shares->total_ns);

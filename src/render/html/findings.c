@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "render/html/writer.h"
+#include "render/ranks_render.h"
 
 enum { MEMORY_FINDINGS = 2 };
 
@@ -289,6 +290,63 @@ static void say_drift(const struct page_writer *page, struct buffer *out)
     finish(out);
 }
 
+/* ---- Ranks ---- */
+
+/* Empties the words. */
+static void take_sentence(struct buffer *out, const char *before, struct buffer *words)
+{
+    buffer_printf(out, "%s%s", before, html_text(buffer_text(words)).text);
+    out->failed |= words->failed;
+    buffer_free(words);
+}
+
+static void say_stuck(const struct page_writer *page, struct buffer *out)
+{
+    const struct rank_stuck *stuck = page->content->ranks->stuck;
+    struct buffer words = {0};
+    if (!page->content->ranks->stuck_count)
+        return;
+    start(out, "Stuck", NULL);
+    ranks_put_stuck(&words, stuck);
+    take_sentence(out, "", &words);
+    go_on(out);
+    ranks_put_stay(&words, stuck);
+    take_sentence(out, " ", &words);
+    if (stuck->absent_count) {
+        ranks_put_absentee(&words, stuck->absent);
+        take_sentence(out, " ", &words);
+    }
+    finish(out);
+}
+
+static void say_ranks(const struct page_writer *page, struct buffer *out)
+{
+    const struct ranks_report *report = page->content->ranks;
+    const struct rank_row *worst = ranks_worst(report);
+    struct buffer words = {0};
+    if (!report->matched_count)
+        return;
+    start(out, "Ranks", ranks_section.id);
+    ranks_put_verdict(&words, report);
+    take_sentence(out, "", &words);
+    go_on(out);
+    ranks_put_cost(&words, report);
+    take_sentence(out, " ", &words);
+    if (report->straggler_count && worst->causes.count) {
+        const struct rank_cause *cause = worst->causes.items;
+        buffer_printf(out,
+                      " On its way to %s, rank %" PRIu32
+                      " spent %s in %s, where a typical rank spent %s.",
+                      html_counted(worst->causes.stretch_count, "late arrival").text, worst->rank,
+                      html_duration(cause->own_ns).text, html_name(cause->name->name).text,
+                      html_duration(cause->others_ns).text);
+    }
+    for (size_t note = 0; note < RANKS_NOTES; note++)
+        if (ranks_put_note(&words, report, note))
+            take_sentence(out, " ", &words);
+    finish(out);
+}
+
 /* ---- Memory ---- */
 
 static void say_peak(const struct page_writer *page, const struct memory_device *device,
@@ -388,9 +446,9 @@ static void say_thread_use(const struct page_writer *page, struct buffer *out)
 void put_findings(const struct page_writer *page, struct buffer *out)
 {
     static void (*const findings[])(const struct page_writer *, struct buffer *) = {
-        say_losses,     say_waits,      say_host_time, say_device_time, say_device_use,
-        say_slow_layer, say_steps,      say_warm_up,   say_outliers,    say_drift,
-        say_memory,     say_thread_use, say_unfinished};
+        say_losses,      say_stuck,      say_ranks,      say_waits,      say_host_time,
+        say_device_time, say_device_use, say_slow_layer, say_steps,      say_warm_up,
+        say_outliers,    say_drift,      say_memory,     say_thread_use, say_unfinished};
     size_t size_before = out->size;
     for (size_t i = 0; i < COUNT_OF(findings); i++)
         findings[i](page, out);

@@ -3,8 +3,8 @@
 #include "render/html/writer.h"
 
 static const struct page_section *const sections[] = {
-    &spans_section,  &layers_section,   &flame_section,   &steps_section,
-    &memory_section, &timeline_section, &counters_section};
+    &spans_section, &layers_section, &flame_section,    &steps_section,
+    &ranks_section, &memory_section, &timeline_section, &counters_section};
 
 /* Every list has a limit, and every item a longest spelling, with its punctuation. */
 enum {
@@ -19,6 +19,7 @@ enum {
                    PAGE_MAX_COUNTER_ROWS * (ROW + 5 * REAL),
     FLAME_BYTES = PAGE_MAX_FLAME_NODES * (ROW + INDEX + 3 * INTEGER),
     STEPS_BYTES = STEP_TIMES_MAX_POINTS * (ROW + 7 * INTEGER),
+    RANKS_BYTES = RANKS_HEAT_ROWS * (RANKS_HEAT_COLUMNS + 4) * INTEGER,
     MEMORY_BYTES = PAGE_MAX_DEVICES * (MEMORY_MAX_POINTS * (3 + 3 * INTEGER) +
                                        (3 + 3 * PAGE_MAX_HOLDERS) * (TEXT + 2 * INTEGER)),
     TIMELINE_BYTES = OVERVIEW_MAX_SPANS * (INDEX + 2 * INTEGER) +
@@ -26,7 +27,7 @@ enum {
 };
 
 _Static_assert(FIXED_BYTES + NAMES_MAX_BYTES + TABLES_BYTES + FLAME_BYTES + STEPS_BYTES +
-                       MEMORY_BYTES + TIMELINE_BYTES <=
+                       RANKS_BYTES + MEMORY_BYTES + TIMELINE_BYTES <=
                    PAGE_MAX_BYTES,
                "the limits allow a page that is too long");
 

@@ -3,6 +3,7 @@
 
 #include "analysis/findings.h"
 #include "analysis/flame.h"
+#include "analysis/ranks/ranks.h"
 #include "analysis/step_times.h"
 #include "analysis/why/why.h"
 #include "base/buffer.h"
@@ -32,6 +33,7 @@ struct page_content {
     const struct step_times *steps;
     const struct memory_report *memory;
     const struct why_report *why; /* may be NULL */
+    const struct ranks_report *ranks;
     const struct flame *flame;
     const struct overview *overview;
 };

@@ -79,7 +79,7 @@ struct page_section {
 
 /* What each holds at most, and so how many bytes its data can take, is in page.c. */
 extern const struct page_section spans_section, layers_section, counters_section, flame_section,
-    steps_section, memory_section, timeline_section;
+    steps_section, ranks_section, memory_section, timeline_section;
 
 enum {
     PAGE_MAX_SPAN_ROWS = 2000,

@@ -1,0 +1,175 @@
+#include <stdlib.h>
+
+#include "analysis/ranks/gather.h"
+#include "base/quantity.h"
+#include "cli/selection.h"
+#include "format/trace_folder.h"
+#include "format/trace_read.h"
+#include "render/ranks_render.h"
+
+enum { USUAL_ROWS = 16 };
+
+struct request {
+    struct selection selection;
+    ranks_renderer *render;
+    size_t top;
+};
+
+/* ---- Reading ---- */
+
+/* `paths` may be changed. Free the set even after a failure. */
+static bool gather(const struct request *request, const char **paths, size_t count,
+                   struct rank_set *set, struct error *error)
+{
+    rank_set_init(set);
+    struct gatherer *gatherer = gatherer_create(set, GATHER_ALL);
+    struct selected trace;
+    bool ok = selected_open(&trace, &request->selection, paths, count, false, error) &&
+              (gatherer || error_no_memory(error)) &&
+              selected_read(&trace, gatherer_sink(gatherer), error) &&
+              gatherer_finish(gatherer, error);
+    selected_free(&trace);
+    gatherer_destroy(gatherer);
+    return ok;
+}
+
+static void ignore_events(struct sink *sink, const struct stream *stream, const struct track *track,
+                          const struct event *events, size_t count)
+{
+    (void)sink, (void)stream, (void)track, (void)events, (void)count;
+}
+
+static void ignore_end(struct sink *sink, const struct stream *stream)
+{
+    (void)sink, (void)stream;
+}
+
+/* Returns how many are left. */
+static size_t keep_readable(const struct path_list *files, const char **paths)
+{
+    struct sink nowhere = {.write = ignore_events, .end = ignore_end, .ignores_args = true};
+    size_t count = 0;
+    for (size_t i = 0; i < files->count; i++) {
+        struct error fault;
+        paths[count] = files->paths[i];
+        warnings_mute(true);
+        bool ok = trace_read(paths + count, 1, (struct read_options){0}, &nowhere, &fault);
+        warnings_mute(false);
+        if (!ok)
+            say("left out: %s", fault.text);
+        count += ok;
+    }
+    return count;
+}
+
+/* A job that died leaves files that are empty or absent, and is when the answer is most wanted. */
+static bool gather_what_is_readable(const struct request *request, const struct path_list *files,
+                                    struct rank_set *set, struct error *error)
+{
+    const char **paths = calloc(files->count, sizeof *paths);
+    if (!paths)
+        return error_no_memory(error);
+    memcpy(paths, files->paths, files->count * sizeof *paths);
+    bool ok = gather(request, paths, files->count, set, error);
+    size_t count = ok || files->count == 1 ? 0 : keep_readable(files, paths);
+    if (count && count < files->count) {
+        rank_set_free(set);
+        ok = gather(request, paths, count, set, error);
+        set->has_unplaced_damage = true;
+    }
+    free(paths);
+    return ok;
+}
+
+/* ---- Answering ---- */
+
+static void explain_absence(const struct ranks_report *report)
+{
+    for (size_t i = 0; i < report->row_count; i++)
+        if (report->rows[i].collective_count)
+            return;
+    if (!report->row_count)
+        say("no process in the trace has a rank. Record the job under its launcher:\n"
+            "  opscope run -- torchrun ...\n"
+            "  mpirun opscope run -- ...\n"
+            "or give torch.profiler's traces from after init_process_group()");
+    else
+        say("the trace has no collectives. `opscope doctor` says which libraries can be recorded");
+}
+
+static bool answer(const struct request *request, struct rank_set *set, struct error *error)
+{
+    struct ranks_options options = {.is_excerpt = !selection_is_all(&request->selection)};
+    struct ranks_report *report = ranks_analyse(set, options, error);
+    if (!report)
+        return false;
+    struct buffer text = {0};
+    request->render(&(struct ranks_view){report, request->top, terminal_width(fileno(stdout))},
+                    &text);
+    bool ok = print_result(&text, error);
+    if (ok)
+        explain_absence(report);
+    ranks_report_destroy(report);
+    return ok;
+}
+
+static int run(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"format", required_argument, NULL, 'f'},
+        {"top", required_argument, NULL, 'n'},
+        {"from", required_argument, NULL, SELECT_FROM},
+        {"to", required_argument, NULL, SELECT_TO},
+        {"steps", required_argument, NULL, SELECT_STEPS},
+        {"skip-steps", required_argument, NULL, SELECT_SKIP_STEPS},
+        {0}};
+    struct request request = {.render = render_ranks_table};
+    uint64_t top = USUAL_ROWS;
+    for (int option; (option = verb_next_option(&ranks_verb, argc, argv, "f:n:", options)) != -1;) {
+        if (option == 'f' && !(request.render = ranks_renderer_for(optarg)))
+            return verb_usage_error(&ranks_verb, "unknown format '%s': choose table, json or csv",
+                                    optarg);
+        if (option == 'n' && !parse_count(optarg, &top))
+            return verb_usage_error(&ranks_verb, "--top takes a number of ranks, not '%s'", optarg);
+        take_selection_option(&ranks_verb, option, &request.selection);
+    }
+    if (optind == argc)
+        return verb_usage_error(&ranks_verb, "ranks needs the traces of a job to read");
+    request.top = top;
+
+    struct error error;
+    struct path_list files = {0};
+    struct rank_set set = {0};
+    bool ok = trace_paths_expand((const char *const *)argv + optind, (size_t)(argc - optind),
+                                 &files, &error) &&
+              gather_what_is_readable(&request, &files, &set, &error) &&
+              answer(&request, &set, &error);
+    rank_set_free(&set);
+    path_list_free(&files);
+    selection_free(&request.selection);
+    return ok ? STATUS_OK : report_error(&error, STATUS_BAD_INPUT);
+}
+
+const struct verb ranks_verb = {
+    .name = "ranks",
+    .summary = "print which rank of a job kept the others waiting",
+    .help =
+        "Usage: opscope ranks FILE... [OPTION...]\n"
+        "\n"
+        "Matches the collectives of a job's ranks, and prints who arrived late, the waiting that\n"
+        "this caused and what the late rank was doing; each rank's compute and communication; and\n"
+        "for a job that hung or died, the rank that never came. A file is .ops or Chrome JSON,\n"
+        "such as torch.profiler's, or a folder of them.\n"
+        "\n"
+        "  -f, --format F        table (the default), json or csv\n"
+        "  -n, --top N           the N worst ranks in the table: 16 by default, 0 for all\n"
+        "      --steps A-B       only these steps, as `stats --by step` numbers them; also A, A-\n"
+        "      --skip-steps N    leave out the first N steps, as warm-up\n"
+        "      --from T, --to T  from the trace's start, such as 1.5s, or if negative from its "
+        "end\n"
+        "\n"
+        "Examples:\n"
+        "  opscope ranks traces/ --skip-steps 5\n"
+        "  opscope ranks rank*.json.gz --format json | jq .stragglers\n",
+    .run = run,
+};

@@ -1,0 +1,200 @@
+/* The answer as JSON, a rank to a line. */
+#include <inttypes.h>
+
+#include "render/display.h"
+#include "render/ranks_render.h"
+
+/* Each key comes with a comma, unless it is the first of its object. */
+static void put_key(struct buffer *out, const char *key)
+{
+    bool is_first = out->size && out->data[out->size - 1] == '{';
+    buffer_printf(out, "%s\"%s\": ", is_first ? "" : ", ", key);
+}
+
+static void put_integer(struct buffer *out, const char *key, int64_t value)
+{
+    put_key(out, key);
+    buffer_put_decimal(out, value);
+}
+
+static void put_literal(struct buffer *out, const char *key, const char *literal)
+{
+    put_key(out, key);
+    buffer_put_text(out, literal);
+}
+
+/* NULL is null. */
+static void put_string(struct buffer *out, const char *key, const char *value)
+{
+    put_literal(out, key, value ? "" : "null");
+    if (value)
+        display_put_json(out, value);
+}
+
+static void put_bool(struct buffer *out, const char *key, bool value)
+{
+    put_literal(out, key, value ? "true" : "false");
+}
+
+static void put_count_or_null(struct buffer *out, const char *key, int64_t value)
+{
+    if (value < 0)
+        put_literal(out, key, "null");
+    else
+        put_integer(out, key, value);
+}
+
+static void put_ranks(struct buffer *out, const uint32_t *ranks, size_t count)
+{
+    buffer_put_char(out, '[');
+    for (size_t i = 0; i < count; i++)
+        buffer_printf(out, "%s%" PRIu32, i ? ", " : "", ranks[i]);
+    buffer_put_char(out, ']');
+}
+
+static void open_list(struct buffer *out, const char *key)
+{
+    buffer_printf(out, "\n  \"%s\": [", key);
+}
+
+static void open_item(struct buffer *out, size_t place)
+{
+    buffer_put_text(out, place ? ",\n    {" : "\n    {");
+}
+
+static void close_list(struct buffer *out, size_t count)
+{
+    buffer_put_text(out, count ? "\n  ]," : "],");
+}
+
+static void put_causes(struct buffer *out, const struct rank_causes *causes)
+{
+    put_literal(out, "causes", "[");
+    for (size_t i = 0; i < causes->count; i++) {
+        buffer_put_text(out, i ? ", {" : "{");
+        put_string(out, "category", causes->items[i].name->category);
+        put_string(out, "name", causes->items[i].name->name);
+        put_integer(out, "self_ns", causes->items[i].own_ns);
+        put_integer(out, "others_ns", causes->items[i].others_ns);
+        buffer_put_char(out, '}');
+    }
+    buffer_put_char(out, ']');
+}
+
+static void put_label(struct buffer *out, const struct meeting_label *label)
+{
+    put_string(out, "collective", label->name);
+    put_string(out, "group", label->group);
+    put_count_or_null(out, "sequence", label->sequence);
+    put_count_or_null(out, "step", label->step);
+}
+
+static void put_row(struct buffer *out, const struct rank_row *row)
+{
+    put_integer(out, "rank", row->rank);
+    put_string(out, "host", row->host);
+    put_integer(out, "waited_ns", row->waited_ns);
+    put_integer(out, "caused_ns", row->caused_ns);
+    put_integer(out, "late_ns", row->late_ns);
+    put_integer(out, "times_last", row->last_count);
+    put_integer(out, "collectives", row->collective_count);
+    put_integer(out, "bytes", row->bytes);
+    put_integer(out, "total_ns", row->shares.total_ns);
+    put_integer(out, "compute_ns", row->shares.compute_ns);
+    put_integer(out, "communication_ns", row->shares.communication_ns);
+    put_integer(out, "overlap_ns", row->shares.overlap_ns);
+    put_bool(out, "damaged", row->is_damaged);
+    put_integer(out, "stretches", row->causes.stretch_count);
+    put_causes(out, &row->causes);
+}
+
+static void put_stuck(struct buffer *out, const struct rank_stuck *stuck)
+{
+    put_label(out, &stuck->at);
+    put_integer(out, "start_ns", stuck->entered_ns);
+    put_integer(out, "waited_ns", stuck->waited_ns);
+    put_bool(out, "unfinished", stuck->is_unfinished);
+    put_key(out, "entered");
+    put_ranks(out, stuck->entered, stuck->entered_count);
+    put_literal(out, "absent", "[");
+    for (size_t i = 0; i < stuck->absent_count; i++) {
+        const struct absentee *absentee = &stuck->absent[i];
+        const char *last = absentee->last_span ? absentee->last_span->name : NULL;
+        buffer_put_text(out, i ? ", {" : "{");
+        put_integer(out, "rank", absentee->rank);
+        put_string(out, "trace",
+                   !absentee->has_trace   ? "missing"
+                   : absentee->is_damaged ? "damaged"
+                                          : "whole");
+        put_string(out, "inside", absentee->is_in_last_span ? last : NULL);
+        put_string(out, "after", absentee->is_in_last_span ? NULL : last);
+        buffer_put_char(out, '}');
+    }
+    buffer_put_char(out, ']');
+}
+
+static void put_notes(struct buffer *out, const struct ranks_report *report)
+{
+    size_t count = 0;
+    open_list(out, "partial");
+    for (size_t note = 0; note < RANKS_NOTES; note++) {
+        struct buffer words = {0};
+        const char *key = ranks_put_note(&words, report, note);
+        if (key) {
+            open_item(out, count++);
+            put_string(out, "reason", key);
+            put_string(out, "explanation", buffer_text(&words));
+            buffer_put_char(out, '}');
+        }
+        out->failed |= words.failed;
+        buffer_free(&words);
+    }
+    close_list(out, count);
+}
+
+void render_ranks_json(const struct ranks_view *view, struct buffer *out)
+{
+    const struct ranks_report *report = view->report;
+    buffer_put_char(out, '{');
+    open_list(out, "ranks");
+    for (size_t i = 0; i < report->row_count; i++) {
+        open_item(out, i);
+        put_row(out, &report->rows[i]);
+        buffer_put_char(out, '}');
+    }
+    close_list(out, report->row_count);
+
+    open_list(out, "stragglers");
+    for (size_t i = 0, count = 0; i < report->row_count; i++)
+        if (report->rows[i].is_straggler)
+            buffer_printf(out, "%s%" PRIu32, count++ ? ", " : "", report->rows[i].rank);
+    close_list(out, 0);
+
+    open_list(out, "delays");
+    for (size_t i = 0; i < report->delay_count; i++) {
+        open_item(out, i);
+        put_integer(out, "rank", report->delays[i].rank);
+        put_label(out, &report->delays[i].at);
+        put_integer(out, "caused_ns", report->delays[i].caused_ns);
+        put_causes(out, &report->delays[i].causes);
+        buffer_put_char(out, '}');
+    }
+    close_list(out, report->delay_count);
+
+    open_list(out, "stuck");
+    for (size_t i = 0; i < report->stuck_count; i++) {
+        open_item(out, i);
+        put_stuck(out, &report->stuck[i]);
+        buffer_put_char(out, '}');
+    }
+    close_list(out, report->stuck_count);
+
+    put_notes(out, report);
+    buffer_put_text(out, "\n  \"missing_ranks\": ");
+    put_ranks(out, report->missing, report->missing_count);
+    buffer_printf(out, ",\n  \"world_size\": %" PRIu32, report->world_size);
+    put_integer(out, "matched", report->matched_count);
+    put_integer(out, "dropped", report->dropped);
+    put_bool(out, "complete", ranks_are_complete(report));
+    buffer_put_text(out, "\n}\n");
+}
