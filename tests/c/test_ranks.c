@@ -6,10 +6,18 @@
 #include "analysis/ranks/from_pytorch.h"
 #include "analysis/ranks/gather.h"
 #include "analysis/ranks/match.h"
+#include "render/ranks_render.h"
 #include "support/seeded.h"
 #include "support/testing.h"
 
-enum { RANKS = 4, SLOW_RANK = 2, STEPS = 40, STEP_NS = 1000 * 1000, WORK_NS = 200 * 1000 };
+enum {
+    CHANGES = 1000,
+    RANKS = 4,
+    SLOW_RANK = 2,
+    STEPS = 40,
+    STEP_NS = 1000 * 1000,
+    WORK_NS = 200 * 1000
+};
 
 struct job {
     bool is_numbered;
@@ -92,6 +100,46 @@ static void collectives_are_matched_whatever_the_clocks(void **state)
     }
 }
 
+static char *answer_for(struct rank_set *set)
+{
+    struct buffer text = {0};
+    struct ranks_report *report = ranks_analyse(set, (struct ranks_options){0}, NULL);
+    assert_non_null(report);
+    render_ranks_json(&(struct ranks_view){.report = report}, &text);
+    render_ranks_table(&(struct ranks_view){.report = report}, &text);
+    for (size_t row = 0; row < report->heat.row_count; row++)
+        for (size_t column = 0; column < report->heat.column_count; column++)
+            buffer_put_decimal(&text, report->heat.late_ns[row][column]);
+    ranks_report_destroy(report);
+    rank_set_free(set);
+    return buffer_take(&text);
+}
+
+static void reduced_ranks_merge_into_the_same_answer_in_any_order(void **state)
+{
+    (void)state;
+    const int64_t orders[][RANKS] = {{0, 1, 2, 3}, {3, 2, 1, 0}, {2, 0, 3, 1}};
+    for (size_t i = 0; i < COUNT_OF(orders); i++) {
+        struct job job = {.is_numbered = i != 1};
+        struct rank_set whole, merged, node;
+        gather(&whole, job, 0, RANKS);
+        rank_set_init(&merged);
+        for (size_t at = 0; at < RANKS; at++) {
+            struct buffer encoded = {0};
+            gather(&node, job, orders[i][at], 1);
+            rank_set_encode(&node, &encoded);
+            assert_true(rank_set_merge(&merged, cursor_over(encoded.data, encoded.size)));
+            rank_set_free(&node);
+            buffer_free(&encoded);
+        }
+        char *expected = answer_for(&whole), *found = answer_for(&merged);
+        assert_non_null(strstr(expected, "\"stragglers\": [2]"));
+        assert_string_equal(found, expected);
+        free(expected);
+        free(found);
+    }
+}
+
 static void encodings_that_are_cut_or_changed_are_refused_or_harmless(void **state)
 {
     (void)state;
@@ -106,6 +154,16 @@ static void encodings_that_are_cut_or_changed_are_refused_or_harmless(void **sta
                          size == encoded.size);
         assert_int_equal(set.process_count, size == encoded.size ? 2 : 0);
         rank_set_free(&set);
+    }
+    uint64_t seed = 8;
+    for (size_t i = 0; i < CHANGES; i++) {
+        char *byte = &encoded.data[seeded_below(&seed, encoded.size)], before = *byte;
+        *byte = (char)seeded_next(&seed);
+        gather(&set, (struct job){true, 0}, 0, 1);
+        bool is_merged = rank_set_merge(&set, cursor_over(encoded.data, encoded.size));
+        assert_true(is_merged || set.process_count == 1);
+        free(answer_for(&set));
+        *byte = before;
     }
     buffer_free(&encoded);
 }
@@ -127,6 +185,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(collectives_are_matched_whatever_the_clocks),
+        cmocka_unit_test(reduced_ranks_merge_into_the_same_answer_in_any_order),
         cmocka_unit_test(encodings_that_are_cut_or_changed_are_refused_or_harmless),
         cmocka_unit_test(lists_of_members_are_read)};
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -120,14 +120,16 @@ class Job:
             rank.span("collective", kind, rank.now, pending.done, thread, job_id=job_id, **args)
         return pending
 
-    def wait(self, pending):
-        for rank in pending.members:
-            wait = max(pending.arrived - rank.now, 0)
+    def wait(self, *pendings):
+        """Blocks each member until all of them are done."""
+        latest = max(pendings, key=lambda pending: pending.arrived)
+        for rank in latest.members:
+            wait = max(latest.arrived - rank.now, 0)
             rank.waited += wait
-            pending.last.caused += wait
-            job_id = pending.job_id * len(self.ranks) + rank.number
-            end = max(rank.now, pending.done)
-            rank.span("distributed", "wait", rank.now, end, waits_for=str(job_id))
+            latest.last.caused += wait
+            ids = ",".join(str(each.job_id * len(self.ranks) + rank.number) for each in pendings)
+            end = max(rank.now, *(pending.done for pending in pendings))
+            rank.span("distributed", "wait", rank.now, end, waits_for=ids)
             rank.now = end
 
     def exchange(self, pairs, tag=0, transfer=20):
@@ -214,14 +216,14 @@ def training_job(random, size, steps, style="blocking", noise=0.1, extra=None, *
                         job.collective("all_reduce", [first, first + 1], f"pair {first // 2}")
                 elif style == "broadcast" and name == "attention":
                     job.collective("broadcast", root=0, transfer=0)
-            for bucket in buckets:
-                job.wait(bucket)
-            if style == "grid":
+            if style == "buckets":
+                job.wait(*buckets)
+            elif style == "grid":
                 for first in range(2):
                     job.collective("all_reduce", range(first, size, 2), f"replicas {first}")
             elif style == "ring":
                 job.exchange([(n, (n + 1) % size) for n in range(size)])
-            elif style != "buckets":
+            else:
                 job.collective("all_reduce")
             job.work("optimizer", 500)
     return job

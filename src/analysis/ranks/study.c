@@ -15,7 +15,7 @@ int64_t step_at(const struct rank_process *process, int64_t time_ns)
     size_t low = 0, high = process->step_count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (process->steps[middle].end_ns < time_ns)
+        if (process->steps[middle].end_ns <= time_ns)
             low = middle + 1;
         else
             high = middle;

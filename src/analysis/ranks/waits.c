@@ -81,6 +81,11 @@ static struct scene scene_of(struct study *study, const struct meeting *meeting)
     return scene;
 }
 
+static bool was_held_up(const struct collective *own)
+{
+    return own->idle.to_ns - own->idle.from_ns >= (own->exit_ns - own->enter_ns) / 2;
+}
+
 /* One that runs beside the work, as a bucket of gradients does, brings nobody into step. */
 static bool brought_into_step(const struct scene *scene, uint32_t meeting)
 {
@@ -90,7 +95,7 @@ static bool brought_into_step(const struct scene *scene, uint32_t meeting)
         return false;
     const struct collective *own = own_of(scene, *of_last);
     return (collective_needs_all(own) || own->kind == COLLECTIVE_OTHER) &&
-           own->idle.to_ns - own->idle.from_ns >= (own->exit_ns - own->enter_ns) / 2 &&
+           (was_held_up(own) || was_held_up(own_of(scene, *of_first))) &&
            own->idle.to_ns <= own_of(scene, scene->last)->enter_ns &&
            own_of(scene, *of_first)->idle.to_ns <= own_of(scene, scene->first)->enter_ns;
 }

@@ -1,0 +1,329 @@
+"""`opscope ranks` on simulated jobs, whose lateness is known."""
+
+import csv
+import io
+import json
+import os
+import random
+import resource
+
+import pytest
+
+from support.rank_simulation import OPERATORS, STYLES, Job, ask, training_job
+
+SEEDS = range(int(os.environ.get("OPSCOPE_TEST_SEEDS", "25")))
+
+
+def column_us(answer, key):
+    return [row[key] / 1000 for row in answer["ranks"]]
+
+
+def reasons(answer):
+    return [note["reason"] for note in answer["partial"]]
+
+
+def slowed(ranks, operator="mlp", by=5000, steps=None):
+    return lambda rank, step, name: (
+        by * (rank in ranks and name == operator and (steps is None or step in steps))
+    )
+
+
+@pytest.fixture
+def ranks(cli, tmp_path):
+    return lambda job, *options: ask(cli, *job.write(tmp_path / "job"), *options)
+
+
+@pytest.fixture
+def straggling():
+    return training_job(random.Random(0), 4, 30, extra=slowed([2]))
+
+
+# ---- Waiting, and who is to blame ----
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_planted_straggler_is_named_with_its_operator(ranks, seed):
+    chance = random.Random(seed)
+    size, style = chance.choice([2, 4, 6, 8]), STYLES[seed % len(STYLES)]
+    rank, operator = chance.randrange(size), chance.choice(list(OPERATORS))
+    extra = slowed([rank], operator, chance.randrange(3000, 30000))
+    job = training_job(chance, size, chance.randrange(15, 40), style, extra=extra, ranks_a_host=2)
+    answer = ranks(job)
+    assert answer["stragglers"] == [rank]
+    assert answer["ranks"][rank]["causes"][0]["name"] == operator
+    assert column_us(answer, "waited_ns") == [each.waited for each in job.ranks]
+    if style == "blocking":
+        assert column_us(answer, "caused_ns") == [each.caused for each in job.ranks]
+    assert (answer["complete"], answer["partial"], answer["stuck"]) == (True, [], [])
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_balanced_job_has_no_straggler_however_noisy(ranks, seed):
+    chance = random.Random(seed)
+    size, style = chance.choice([2, 4, 6, 8]), STYLES[seed % len(STYLES)]
+
+    def stall(rank, step, name):
+        return chance.paretovariate(1) * 4000 * (chance.random() < 0.03)
+
+    noise = chance.choice([0, 0.1, 1, 5])
+    job = training_job(chance, size, chance.randrange(3, 40), style, noise, stall)
+    answer = ranks(job)
+    assert answer["stragglers"] == []
+    assert column_us(answer, "waited_ns") == [each.waited for each in job.ranks]
+
+
+def test_a_rank_that_was_itself_kept_waiting_passes_the_blame_on(ranks):
+    job = Job(4)
+    for _ in range(10):
+        job.work("mm", lambda rank: 5000 if rank == 2 else 1000)
+        job.collective("all_reduce", [0, 1], "left")
+        job.collective("all_reduce", [2, 3], "right")
+        job.work("add", lambda rank: 101 if rank == 3 else 100)
+        job.collective("all_reduce")
+    answer = ranks(job)
+    assert [each.caused for each in job.ranks] == [0, 0, 40000, 80030]
+    assert answer["stragglers"] == [2]
+    assert column_us(answer, "caused_ns") == pytest.approx([0, 0, 120000, 30], abs=3)
+
+
+def test_one_stall_is_a_delay_and_not_a_straggler(ranks):
+    extra = slowed([1], "loss", 2_000_000, steps=[7])
+    answer = ranks(training_job(random.Random(0), 4, 20, extra=extra))
+    delay = answer["delays"][0]
+    assert answer["stragglers"] == []
+    assert (delay["rank"], delay["step"], delay["sequence"]) == (1, 7, 8)
+    assert delay["causes"][0]["name"] == "loss"
+
+
+def test_a_great_stall_hides_neither_a_straggler_nor_its_operator(ranks):
+    def extra(*where):
+        return slowed([2])(*where) + slowed([0, 2], "loss", 9_000_000, [where[0] + 3])(*where)
+
+    answer = ranks(training_job(random.Random(0), 4, 30, extra=extra))
+    assert answer["stragglers"] == [2]
+    assert [cause["name"] for cause in answer["ranks"][2]["causes"]] == ["mlp"]
+
+
+@pytest.mark.parametrize(
+    ("size", "steps", "extra", "expected"),
+    [
+        (16, 30, slowed([4, 5, 6, 7]), [4, 5, 6, 7]),
+        (4, 60, slowed([3], by=20000, steps=range(0, 60, 5)), [3]),
+        (4, 5, slowed([1], by=20000), [1]),
+        (2, 5, slowed([0], by=20000), [0]),
+    ],
+    ids=["a whole node", "every fifth step", "a short run", "two ranks"],
+)
+def test_other_patterns_of_lateness(ranks, size, steps, extra, expected):
+    job = training_job(random.Random(0), size, steps, noise=0.05, extra=extra)
+    assert ranks(job)["stragglers"] == expected
+
+
+def test_lateness_too_small_to_matter_makes_no_straggler(ranks):
+    answer = ranks(training_job(random.Random(0), 4, 50, noise=0, extra=slowed([1], by=50)))
+    assert (answer["stragglers"], column_us(answer, "late_ns")) == ([], [0, 2500, 0, 0])
+
+
+def test_being_woken_late_is_not_straggling(ranks):
+    job = Job(4)
+    for _ in range(50):
+        job.work("mm", 1000)
+        job.collective("all_reduce", transfer=lambda rank: 4000 if rank == 3 else 100)
+    answer = ranks(job)
+    assert (answer["stragglers"], column_us(answer, "late_ns")) == ([], [0] * 4)
+
+
+def test_an_operator_that_is_slow_elsewhere_is_not_the_cause(ranks):
+    job = Job(3)
+    job.work("load_checkpoint", lambda rank: 10**6 if rank == 1 else 10)
+    for _ in range(10):
+        job.collective("barrier")
+        job.work("mm", 9000)
+        job.work(None, lambda rank: 2000 if rank == 1 else 0)
+    job.collective("barrier")
+    job.work("save_checkpoint", 10**6, ranks=[1])
+    row = ranks(job)["ranks"][1]
+    assert row["stretches"] == 10
+    assert row["causes"] == [
+        {"category": "", "name": "(outside any span)", "self_ns": 20_000_000, "others_ns": 0}
+    ]
+
+
+def test_only_the_root_of_a_reduce_waits(ranks):
+    job = Job(3)
+    job.work("mm", lambda rank: 1000 * (rank + 1))
+    job.collective("reduce", root=0)
+    answer = ranks(job)
+    assert column_us(answer, "waited_ns") == [2000, 0, 0]
+    assert column_us(answer, "caused_ns") == [0, 0, 2000]
+
+
+def test_shares_of_compute_communication_and_overlap(ranks):
+    job = Job(2)
+    job.work("start-up", 5000)
+    with job.step():
+        job.work("forward", 1000)
+        bucket = job.start("all_reduce", transfer=700)
+        job.work("backward", 400)
+        job.wait(bucket)
+        job.work(None, 300)
+    keys = ("total_ns", "compute_ns", "communication_ns", "overlap_ns", "waited_ns")
+    assert [ranks(job)["ranks"][0][key] / 1000 for key in keys] == [2000, 1400, 700, 400, 0]
+
+
+def test_steps_can_be_selected(ranks):
+    job = training_job(random.Random(0), 4, 40, extra=slowed([1], by=20000, steps=range(20)))
+    assert ranks(job)["stragglers"] == [1]
+    for options in (["--skip-steps", "20"], ["--steps", "25-35"]):
+        answer = ranks(job, *options)
+        assert (answer["stragglers"], answer["stuck"]) == ([], [])
+
+
+# ---- Hangs, deaths and missing files ----
+
+
+def stuck_in(answer):
+    return [
+        (each["collective"], each["sequence"], each["entered"], [a["rank"] for a in each["absent"]])
+        for each in answer["stuck"]
+    ]
+
+
+def test_a_hang_names_the_collective_and_the_rank_that_never_came(cli, tmp_path, straggling):
+    straggling.stop(1, inside="read_batch")
+    straggling.hang("all_gather", 30_000_000)
+    paths = straggling.write(tmp_path)
+    answer = ask(cli, *paths)
+    assert stuck_in(answer) == [("all_gather", 31, [0, 2, 3], [1])]
+    assert answer["stuck"][0]["absent"][0]["inside"] == "read_batch"
+    table = cli("ranks", *paths).stdout
+    assert "Rank 1 never entered all_gather #31 of group world." in table
+    assert "Ranks 0, 2, 3 entered it, and waited up to 30.0 s" in table
+
+    answer = ask(cli, paths[0], *paths[2:])
+    assert answer["stuck"][0]["absent"] == [
+        {"rank": 1, "trace": "missing", "inside": None, "after": None}
+    ]
+
+
+def test_survivors_that_leave_with_an_error_still_name_the_dead_rank(ranks, straggling):
+    straggling.stop(3)
+    straggling.collective("all_reduce")
+    straggling.collective("barrier")
+    answer = ranks(straggling)
+    assert stuck_in(answer) == [("all_reduce", 31, [0, 1, 2], [3])]
+    assert answer["stuck"][0]["absent"][0]["after"] == "optimizer"
+
+
+def test_a_deadlock_between_groups_shows_both_sides(ranks):
+    job = Job(4)
+    job.collective("barrier")
+    job.stop(1, inside="other")
+    job.hang("all_reduce", 1000, [0, 1], "left")
+    job.stop(2)
+    job.hang("barrier", 1000, [2, 3], "right")
+    assert stuck_in(ranks(job)) == [("all_reduce", 0, [0], [1]), ("barrier", 0, [3], [2])]
+
+
+def test_a_receive_that_nobody_sends_to(ranks):
+    job = Job(3)
+    job.exchange([(0, 1)])
+    args = {"collective": "receive", "group": "world", "peer": 0, "tag": 0, "sequence": 1}
+    job.ranks[1].span("collective", "receive", job.ranks[1].now, None, **args)
+    assert stuck_in(ranks(job)) == [("receive", 1, [1], [0])]
+
+
+def test_a_rank_that_stopped_recording_is_not_taken_for_dead(ranks, straggling):
+    straggling.stop(0)
+    for _ in range(10):
+        straggling.collective("all_reduce")
+    answer = ranks(straggling)
+    assert (answer["stuck"], reasons(answer), answer["complete"]) == ([], ["unmatched"], False)
+
+
+def test_a_missing_file_gives_a_partial_answer(cli, tmp_path, straggling):
+    paths = straggling.write(tmp_path)
+    answer = ask(cli, *paths[1:])
+    assert (answer["stragglers"], answer["missing_ranks"]) == ([2], [0])
+    assert (answer["complete"], reasons(answer)) == (False, ["missing_ranks"])
+    assert "partial.\nThere is no trace of rank 0." in cli("ranks", *paths[1:]).stdout
+
+
+@pytest.mark.parametrize("suffix", [".json", ".ops"])
+@pytest.mark.parametrize("kept", [0, 0.01, 0.5, 0.9])
+def test_a_cut_file_gives_a_partial_answer(cli, tmp_path, straggling, suffix, kept):
+    paths = straggling.write(tmp_path)
+    cli("convert", paths[0], "-o", cut := tmp_path / f"cut{suffix}")
+    cut.write_bytes(cut.read_bytes()[: int(cut.stat().st_size * kept)])
+    answer = ask(cli, cut, *paths[1:])
+    assert (answer["stragglers"], answer["complete"], answer["stuck"]) == ([2], False, [])
+    assert {"damaged", "missing_ranks"} & set(reasons(answer))
+
+
+def test_a_file_given_twice_counts_once(cli, tmp_path, straggling):
+    paths = straggling.write(tmp_path)
+    answer = ask(cli, *paths, paths[2])
+    assert column_us(answer, "caused_ns") == [each.caused for each in straggling.ranks]
+    assert (answer["stragglers"], reasons(answer)) == ([2], ["repeated"])
+
+
+def test_a_trace_with_no_ranks_says_how_to_get_them(cli, tmp_path):
+    (tmp_path / "alone.json").write_text('[{"ph": "X", "name": "a", "ts": 1, "dur": 1}]')
+    assert "no process in the trace has a rank" in cli("ranks", "alone.json").stderr
+    assert ask(cli, "alone.json")["ranks"] == []
+    assert cli("ranks", "absent.json", "absent.ops", check=False).returncode == 2
+
+
+# ---- Formats and scale ----
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_the_answer_depends_on_neither_the_format_nor_the_order(cli, tmp_path, style):
+    job = training_job(random.Random(1), 4, 12, style, extra=slowed([1]), ranks_a_host=2)
+    paths = job.write(tmp_path / "job")
+    answer = ask(cli, *paths)
+    assert ask(cli, *reversed(paths)) == answer
+    for merged in ("all.ops", "all.json"):
+        cli("convert", tmp_path / "job", "-o", merged)
+        assert ask(cli, merged) == answer
+
+
+def test_the_table_and_the_csv_agree_with_the_json(cli, tmp_path, straggling):
+    paths = straggling.write(tmp_path)[:3]
+    rows = list(csv.DictReader(io.StringIO(cli("ranks", "-f", "csv", *paths).stdout)))
+    for row, expected in zip(rows, ask(cli, *paths)["ranks"], strict=False):
+        numbers = {key: value for key, value in expected.items() if key.endswith("_ns")}
+        assert {key: int(row[key]) for key in numbers} == numbers
+    assert [row["straggler"] for row in rows] == ["false", "false", "true", ""]
+    assert (rows[2]["cause"], rows[3]["trace"], rows[3]["never_entered"]) == ("mlp", "missing", "")
+    table = cli("ranks", *paths).stdout
+    assert "Rank 2 is a straggler." in table
+    assert "\nmlp " in table
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_nonsense_in_the_arguments_does_no_harm(cli, tmp_path, seed):
+    chance = random.Random(seed)
+    job = training_job(chance, 4, 6, chance.choice(STYLES))
+    values = [-1, 0, 1, 2, 2**31, 2**63 - 1, 1.5, "", "\x1b[2J", "0-9999999999:0,,", "send", True]
+    keys = ["collective", "group", "group_ranks", "sequence", "peer", "bytes", "failed", "job_id"]
+    for rank in job.ranks:
+        for at, (thread, category, name, start, end, args) in enumerate(rank.spans):
+            if "collective" in args and chance.random() < 0.4:
+                args = args | {chance.choice(keys): chance.choice(values)}
+                end = chance.choice([end, end, None, start, 4 * 10**15])
+                rank.spans[at] = (thread, category, name + "\x1b", start, end, args)
+    paths = job.write(tmp_path / "job")
+    assert len(json.loads(cli("ranks", "-f", "json", *paths).stdout)["ranks"]) == 4
+    assert "\x1b" not in cli("ranks", *paths).stdout
+
+
+def test_a_thousand_files_need_few_descriptors(cli, tmp_path):
+    training_job(random.Random(0), 1024, 6, noise=0.02, extra=slowed([777])).write(tmp_path / "job")
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+
+    table = cli("ranks", "job", preexec_fn=limit).stdout
+    assert "Rank 777 is a straggler." in table
+    assert "1,008 more" in table
