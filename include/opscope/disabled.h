@@ -97,6 +97,7 @@ OPSCOPE_EMPTY_ opscope_name opscope_set_memory_scope(opscope_name scope) { retur
 
 OPSCOPE_EMPTY_ int opscope_set_thread_name(const char *name) { return 0; }
 OPSCOPE_EMPTY_ int opscope_set_process_name(const char *name) { return 0; }
+OPSCOPE_EMPTY_ int opscope_set_rank(int rank, int world_size) { return 0; }
 
 OPSCOPE_EMPTY_ opscope_domain *opscope_domain_create(const char *name)
 {

@@ -233,6 +233,9 @@ OPSCOPE_API opscope_name opscope_set_memory_scope(opscope_name scope);
 OPSCOPE_API int opscope_set_thread_name(const char *name);
 OPSCOPE_API int opscope_set_process_name(const char *name);
 
+/* This process's place in a job of several, where its launcher's environment does not give it. */
+OPSCOPE_API int opscope_set_rank(int rank, int world_size);
+
 /* ---- MXNet's objects ----
  * A Task, Frame or Event may be started again before it is stopped, by any thread. A stop ends
  * the calling thread's latest start or, if it has none, the oldest start of any thread.

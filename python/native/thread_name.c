@@ -31,6 +31,17 @@ static PyObject *set_process_name(PyObject *Py_UNUSED(module), PyObject *name)
     return call_with_name(opscope_set_process_name, name);
 }
 
+static PyObject *set_rank(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    int rank, world_size;
+    if (!PyArg_ParseTuple(arguments, "ii:set_rank", &rank, &world_size))
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    int status = opscope_set_rank(rank, world_size);
+    PyEval_RestoreThread(thread);
+    return none_or_error(status);
+}
+
 void thread_name_adopt(void)
 {
     thread_is_named = true;
@@ -49,6 +60,9 @@ static PyMethodDef functions[] = {
      "set_thread_name(name, /)\n--\n\nName the calling thread on the timeline."},
     {"set_process_name", set_process_name, METH_O,
      "set_process_name(name, /)\n--\n\nName this process on the timeline."},
+    {"set_rank", set_rank, METH_VARARGS,
+     "set_rank(rank, world_size, /)\n--\n\n"
+     "Give this process's place in a job, where its launcher's environment does not."},
     {0},
 };
 

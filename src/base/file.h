@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/compiler.h"
 
 /* A descriptor, with the identity that tells whether the host has closed or reused it. */
@@ -43,6 +44,12 @@ bool file_copy(int from, uint64_t from_offset, int to, uint64_t to_offset, uint6
 
 /* The first line of a small file. Safe in a signal handler. */
 bool file_read_line(const char *path, char *line, size_t capacity);
+
+static inline int64_t file_modified_ns(const struct stat *status)
+{
+    int64_t seconds = MIN(MAX(status->st_mtim.tv_sec, 0), INT64_MAX / NS_PER_S - 1);
+    return seconds * NS_PER_S + status->st_mtim.tv_nsec;
+}
 
 bool path_exists(const char *path);
 

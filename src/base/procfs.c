@@ -4,20 +4,39 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/text.h"
 
 enum { DEEPEST_FAMILY = 1024 };
+enum { STAT_PARENT = 4, STAT_START_TIME = 22 };
+
+/* By its number in proc(5), from 3 on: "pid (name) state ...", where the name may hold anything. */
+static int64_t stat_field(int64_t pid, int number)
+{
+    char path[64], line[1024];
+    snprintf(path, sizeof path, "/proc/%" PRId64 "/stat", pid);
+    const char *at = file_read_line(path, line, sizeof line) ? strrchr(line, ')') : NULL;
+    for (int field = 2; at && field < number; field++)
+        at = strchr(at + 1, ' ');
+    return at ? strtoll(at, NULL, 10) : 0;
+}
 
 int64_t procfs_parent(int64_t pid)
 {
-    char path[64], line[512];
-    snprintf(path, sizeof path, "/proc/%" PRId64 "/stat", pid);
-    /* "pid (name) state parent ...", where the name may hold anything. */
-    const char *name_end = file_read_line(path, line, sizeof line) ? strrchr(line, ')') : NULL;
-    return name_end && strlen(name_end) > 4 ? strtoll(name_end + 4, NULL, 10) : 0;
+    return stat_field(pid, STAT_PARENT);
+}
+
+int64_t procfs_start_ns(int64_t pid)
+{
+    struct timespec uptime;
+    int64_t ticks = stat_field(pid, STAT_START_TIME);
+    if (ticks <= 0 || clock_gettime(CLOCK_BOOTTIME, &uptime) != 0)
+        return 0;
+    int64_t boot_ns = wall_ns() - (uptime.tv_sec * NS_PER_S + uptime.tv_nsec);
+    return boot_ns + ticks * (NS_PER_S / sysconf(_SC_CLK_TCK));
 }
 
 bool procfs_descends_from(int64_t pid, int64_t ancestor)

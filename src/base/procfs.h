@@ -9,6 +9,9 @@
 /* 0 if it has none, or is gone. */
 int64_t procfs_parent(int64_t pid);
 
+/* By the wall clock, to a hundredth of a second. 0 if it is gone. */
+int64_t procfs_start_ns(int64_t pid);
+
 /* Whether `pid` is `ancestor`, or one of its descendants. */
 bool procfs_descends_from(int64_t pid, int64_t ancestor);
 

@@ -8,6 +8,7 @@
 #include "cli/verb.h"
 #include "format/gather.h"
 #include "format/parts.h"
+#include "format/trace_family.h"
 
 struct recover_all {
     struct sweep sweep;
@@ -83,6 +84,20 @@ static int recover(const char *name, const char *journal_dir)
     return STATUS_OK;
 }
 
+static int recover_family(const char *name, const char *journal_dir)
+{
+    struct path_list members = {0};
+    if (!path_exists(name) && !parts_exist(name))
+        trace_family_list(name, &members);
+    int status = members.count ? STATUS_OK : recover(name, journal_dir);
+    for (size_t i = 0; i < members.count; i++) {
+        int one = recover(members.paths[i], journal_dir);
+        status = MAX(status, one);
+    }
+    path_list_free(&members);
+    return status;
+}
+
 static int run(int argc, char **argv)
 {
     static const struct option options[] = {{"journal-dir", required_argument, NULL, 'd'}, {0}};
@@ -92,7 +107,7 @@ static int run(int argc, char **argv)
     signal(SIGXFSZ, SIG_IGN);
     int status = optind == argc ? recover(NULL, journal_dir) : STATUS_OK;
     for (int i = optind; i < argc; i++) {
-        int one = recover(argv[i], journal_dir);
+        int one = recover_family(argv[i], journal_dir);
         status = MAX(status, one);
     }
     return status;

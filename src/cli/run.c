@@ -34,6 +34,7 @@ enum {
 struct findings {
     bool has_events;
     bool has_memory;
+    bool has_ranks;
 };
 
 struct launch {
@@ -141,15 +142,23 @@ static bool has_memory(const struct stats *stats)
     return false;
 }
 
+static void say_if_signalled(const struct launch *launch)
+{
+    const struct run_place *place = &launch->trace.place;
+    char who[32] = "the command";
+    if (place->role == RUN_AS_RANK)
+        snprintf(who, sizeof who, "rank %u", place->rank.number);
+    if (WIFSIGNALED(launch->child.status))
+        say("%s was ended by signal %d (%s)", who, WTERMSIG(launch->child.status),
+            strsignal(WTERMSIG(launch->child.status)));
+}
+
 static struct findings print_summary(const struct launch *launch)
 {
     const char *path = launch->trace.placeholder.path;
     struct read_options options = {.is_fresh = true, .is_quiet = true};
     struct error error;
     struct stats *stats = stats_create();
-    if (WIFSIGNALED(launch->child.status))
-        say("the command was ended by signal %d (%s)", WTERMSIG(launch->child.status),
-            strsignal(WTERMSIG(launch->child.status)));
     bool ok =
         stats ? trace_read(&path, 1, options, stats_sink(stats), &error) : error_no_memory(&error);
     bool is_empty = ok && !stats->row_count && !stats->dropped;
@@ -164,32 +173,52 @@ static struct findings print_summary(const struct launch *launch)
     } else {
         say("%s", error.text);
     }
-    struct findings findings = {!is_empty, ok && has_memory(stats)};
+    struct findings findings = {!is_empty, .has_memory = ok && has_memory(stats)};
     stats_destroy(stats);
     return findings;
 }
 
-static void print_next_steps(const char *path, size_t left, struct findings findings)
+static const char *as_typed(struct buffer *word, const char *path)
 {
     char here[PATH_MAX];
-    struct stat status = {0};
-    struct buffer word = {0};
-    stat(path, &status);
     if (path_absolute(here, "") && strncmp(path, here, strlen(here)) == 0 &&
         path[strlen(here)] != '-')
         path += strlen(here);
-    put_shell_word(&word, path);
-    const char *name = buffer_text(&word);
+    buffer_clear(word);
+    put_shell_word(word, path);
+    return buffer_text(word);
+}
+
+static void print_next_steps(const struct run_trace *trace, size_t left, struct findings findings)
+{
+    const char *path = trace->placeholder.path;
+    struct stat status = {0};
+    struct buffer word = {0};
+    stat(path, &status);
+    const char *name = as_typed(&word, path);
     say("wrote %s (%s)", name, format_bytes((struct number){.integer = status.st_size}).text);
     if (left)
         fprintf(stderr,
                 "  some processes are still running or await recovery; when they are done:\n"
                 "                    opscope recover %s\n",
                 name);
+    if (findings.has_events && trace->place.role != RUN_ALONE) {
+        fprintf(stderr, "  That is this %s alone.",
+                trace->place.role == RUN_AS_RANK ? "rank" : "node");
+        if (trace->place.family[0]) {
+            name = as_typed(&word, trace->place.family);
+            fprintf(stderr, " The name %s stands for all their files:\n", name);
+        } else {
+            name = "FILE...";
+            fprintf(stderr, " Name all their files, or their folder:\n");
+        }
+    }
     if (findings.has_events && text_has_suffix(path, ".pftrace")) { /* which no verb reads */
         fprintf(stderr, "  the timeline:     open it at https://ui.perfetto.dev\n");
     } else if (findings.has_events) {
         fprintf(stderr, "  the whole table:  opscope stats %s\n", name);
+        if (findings.has_ranks)
+            fprintf(stderr, "  who was late:     opscope ranks %s\n", name);
         if (findings.has_memory)
             fprintf(stderr, "  the memory peak:  opscope memory %s\n", name);
         fprintf(stderr, "  a page to share:  opscope report %s -o report.html\n", name);
@@ -208,11 +237,17 @@ static void conclude(struct launch *launch)
     run_trace_make_way(&launch->trace);
     if (!runtime_parts_fold(path, false, &unfolded, &error))
         say("%s", error.text);
-    struct findings findings = print_summary(launch);
+    say_if_signalled(launch);
+    const struct run_place *place = &launch->trace.place;
+    struct rank_census census = run_place_count_ranks(path);
+    bool is_speaker = run_place_is_speaker(place, census);
+    struct findings findings = is_speaker ? print_summary(launch) : (struct findings){0};
+    findings.has_ranks = place->role != RUN_ALONE || census.has_other_ranks;
     if (launch->trace.scratch[0]) {
         run_trace_discard(&launch->trace);
     } else if (trace_gather(path, &left, &error)) {
-        print_next_steps(path, left + unfolded, findings);
+        if (is_speaker || place->role == RUN_AS_NODE || left + unfolded)
+            print_next_steps(&launch->trace, left + unfolded, findings);
     } else {
         say("%s. The trace is whole in '%s" PARTS_SUFFIX "', where every verb reads it, and "
             "`opscope recover` finishes the job",
@@ -262,6 +297,7 @@ static int run(int argc, char **argv)
     char program[PATH_MAX];
     if (!find_program(argv[optind], program))
         return cannot_run(argv[optind], errno);
+    run_place_find(&launch.trace.place, argv + optind);
     if (!settings_check(&launch.settings, &error) || !fix_journal_dir(&launch, &error) ||
         !preloads_locate(&launch.preloads, &error) ||
         !run_trace_claim(&launch.trace, launch.name, &launch.settings, launch.journal_dir, &error))
@@ -298,6 +334,8 @@ const struct verb run_verb = {
         "  opscope run -o profile.json -- python train.py\n"
         "  opscope run --set keep_last=500MB -- ./long_job.sh\n"
         "  opscope run -- llama-bench -m model.gguf\n"
+        "  opscope run -- torchrun --nproc-per-node 8 train.py\n"
+        "  mpirun -n 64 opscope run -- ./solver\n"
         "\n"
         "Settings, with their defaults:\n",
     .run = run,

@@ -17,6 +17,8 @@
 #include "record/capture_segments.h"
 #include "record/file_pattern.h"
 
+enum { MOST_LOST_RACES = 1000 };
+
 static bool choose_path(struct run_trace *trace, const char *name, char path[PATH_MAX],
                         struct error *error)
 {
@@ -30,8 +32,9 @@ static bool choose_path(struct run_trace *trace, const char *name, char path[PAT
     char pattern[PATH_MAX];
     struct utsname system = {0};
     uname(&system);
-    struct pattern_values values = {getpid(), system.nodename, rank_from_environment()};
-    return (pattern_absolute(pattern, name) && pattern_expand(path, pattern, &values)) ||
+    struct pattern_values values = {getpid(), system.nodename, trace->place.rank.number};
+    return (pattern_absolute(pattern, name) && pattern_expand(path, pattern, &values) &&
+            run_place_take_name(&trace->place, pattern, path)) ||
            error_set_errno(error, errno, "cannot create '%s'", name);
 }
 
@@ -42,13 +45,39 @@ static bool write_id(const struct run_trace *trace, const char *path)
     return (fd < 0 || close(fd) == 0) && ok;
 }
 
-static bool make_parts_folder(struct run_trace *trace, const char *journal_dir, struct error *error)
+/* Making the folder is atomic even where locks do not reach from one host to another. Whoever loses
+ * that race finds the folder on the next try, and takes another name. */
+static bool claim_with_folder(struct run_trace *trace, const char *path, struct error *error)
+{
+    struct claim claim = {path, .pid = getpid(), .is_of_a_job = trace->place.role != RUN_ALONE,
+                          .job_start_ns = trace->place.job_start_ns};
+    for (int tries = 1; trace_claim(&claim, &trace->placeholder, error); tries++) {
+        const char *whole = trace->placeholder.path;
+        char folder[PATH_MAX];
+        if (trace->placeholder.is_device)
+            return error_set(error, "cannot write '%s': a trace needs a regular file", path);
+        if (parts_file_path(folder, whole, "") && mkdir(folder, 0777) == 0)
+            return true;
+        int cause = errno;
+        error_set_errno(error, cause, "cannot create '%s" PARTS_SUFFIX "'", whole);
+        if (cause != EEXIST || !parts_exist(whole)) {
+            run_trace_discard(trace);
+            return false;
+        }
+        output_close(&trace->placeholder);
+        if (tries == MOST_LOST_RACES)
+            return false;
+    }
+    return false;
+}
+
+static bool fill_parts_folder(struct run_trace *trace, const char *journal_dir, struct error *error)
 {
     const char *whole = trace->placeholder.path;
     char folder[PATH_MAX], path[PATH_MAX];
     snprintf(trace->id, sizeof trace->id, "%d-%016" PRIx64, (int)getpid(), os_random_id());
-    if (!parts_file_path(folder, whole, "") || mkdir(folder, 0777) != 0 ||
-        !parts_file_path(path, whole, PARTS_RUN) || !write_id(trace, path))
+    if (!parts_file_path(folder, whole, "") || !parts_file_path(path, whole, PARTS_RUN) ||
+        !write_id(trace, path))
         return error_set_errno(error, errno, "cannot create '%s" PARTS_SUFFIX "'", whole);
     /* Only a hint, so a file system without links may refuse it. */
     if (journal_dir[0] && parts_file_path(path, whole, PARTS_JOURNALS) &&
@@ -72,11 +101,9 @@ bool run_trace_claim(struct run_trace *trace, const char *name, const struct set
         return false;
     if (is_gzip && !zlib_load())
         return error_set(error, "cannot write '%s' without libz.so.1: install zlib", name);
-    if (!trace_claim(&(struct claim){.path = path, .pid = getpid()}, &trace->placeholder, error))
+    if (!claim_with_folder(trace, path, error))
         return false;
-    if (trace->placeholder.is_device)
-        return error_set(error, "cannot write '%s': a trace needs a regular file", name);
-    if (make_parts_folder(trace, journal_dir, error))
+    if (fill_parts_folder(trace, journal_dir, error))
         return true;
     run_trace_discard(trace);
     return false;

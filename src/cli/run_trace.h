@@ -3,10 +3,12 @@
 
 #include <stdbool.h>
 
+#include "cli/run_place.h"
 #include "format/output.h"
 #include "record/settings.h"
 
 struct run_trace {
+    struct run_place place; /* set before it is claimed */
     struct output placeholder;
     char id[40];
     char scratch[PATH_MAX]; /* the folder that holds it, if it is not to be kept */

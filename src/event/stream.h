@@ -31,6 +31,17 @@ static inline struct rank rank_of(int64_t number, int64_t world_size)
     return (struct rank){true, (uint32_t)number, is_sized ? (uint32_t)world_size : 0};
 }
 
+static inline bool rank_equal(struct rank a, struct rank b)
+{
+    return a.is_known == b.is_known && a.number == b.number && a.world_size == b.world_size;
+}
+
+/* Whether the job may have other ranks. */
+static inline bool rank_has_company(struct rank rank)
+{
+    return rank.is_known && rank.world_size != 1;
+}
+
 struct process {
     int64_t pid;
     struct rank rank;

@@ -82,7 +82,7 @@ bool parts_list(const char *trace_path, struct part_list *list, struct error *er
             !S_ISREG(status.st_mode))
             continue;
         part.size = (uint64_t)status.st_size;
-        part.modified_ns = status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec;
+        part.modified_ns = file_modified_ns(&status);
         ok = ARRAY_RESERVE(list->items, list->capacity, list->count + 1) &&
              (part.path = strdup(path)) != NULL;
         if (ok)

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "format/parts.h"
+#include "format/trace_family.h"
 #include "format/writer.h"
 
 enum { MAX_CLAIM_ATTEMPTS = 10000 };
@@ -91,7 +92,7 @@ static bool may_be_a_trace(const char *path, int fd)
 enum attempt { CLAIMED, FAILED, TRY_AGAIN, IS_IN_USE, AWAITS_RECOVERY };
 
 /* The lock makes looking and moving one step, among processes that start together. */
-static enum attempt inspect(const char *path, const struct held_file *file, bool is_numbered,
+static enum attempt inspect(const char *path, const struct held_file *file, int64_t numbers_from_ns,
                             struct error *error)
 {
     struct stat status;
@@ -119,10 +120,11 @@ static enum attempt inspect(const char *path, const struct held_file *file, bool
         error_set(error, "'%s' exists and is not a trace: give the trace another name", path);
         return FAILED;
     }
-    return move_aside(path, is_numbered, error) ? TRY_AGAIN : FAILED;
+    return move_aside(path, file_modified_ns(&status) >= numbers_from_ns, error) ? TRY_AGAIN
+                                                                                 : FAILED;
 }
 
-static enum attempt try_claim(const char *path, bool is_numbered, struct output *output,
+static enum attempt try_claim(const char *path, int64_t numbers_from_ns, struct output *output,
                               struct error *error)
 {
     struct held_file file;
@@ -135,7 +137,7 @@ static enum attempt try_claim(const char *path, bool is_numbered, struct output 
     struct stat status;
     if (lstat(path, &status) == 0 && S_ISLNK(status.st_mode) && realpath(path, target))
         path = target;
-    enum attempt attempt = inspect(path, &file, is_numbered, error);
+    enum attempt attempt = inspect(path, &file, numbers_from_ns, error);
     output_init(output, file, path);
     if (attempt != CLAIMED)
         output_close(output);
@@ -145,6 +147,11 @@ static enum attempt try_claim(const char *path, bool is_numbered, struct output 
 static bool name_beside(char name[PATH_MAX], const struct claim *claim, unsigned tries)
 {
     char tag[48];
+    if (tries && claim->rank.is_known) {
+        snprintf(tag, sizeof tag, tries > 1 ? FAMILY_RANK "%u.%u" : FAMILY_RANK "%u",
+                 claim->rank.number, tries - 1);
+        return path_with_tag(name, claim->path, tag);
+    }
     snprintf(tag, sizeof tag, tries > 1 ? "%" PRId64 "-%u" : "%" PRId64, claim->pid, tries);
     return tries ? path_with_tag(name, claim->path, tag) : path_format(name, "%s", claim->path);
 }
@@ -158,7 +165,10 @@ bool trace_claim(const struct claim *claim, struct output *output, struct error 
         if (!name_beside(name, claim, tries))
             return error_set_errno(error, errno, "cannot create '%s'", claim->path);
         /* A file with this pid in its name is another process's, unless we are rotating it. */
-        enum attempt attempt = try_claim(name, claim->numbers_earlier || tries, output, error);
+        bool is_numbered = claim->numbers_earlier || (tries && !claim->rank.is_known);
+        int64_t job_start_ns = claim->is_of_a_job ? claim->job_start_ns : INT64_MAX;
+        enum attempt attempt =
+            try_claim(name, is_numbered ? INT64_MIN : job_start_ns, output, error);
         if (attempt == FAILED)
             return false;
         if (attempt == CLAIMED) {
@@ -174,4 +184,17 @@ bool trace_claim(const struct claim *claim, struct output *output, struct error 
     }
     return error_set(error, "cannot create '%s': it and the names beside it are in use",
                      claim->path);
+}
+
+void trace_set_aside(const char *path, int64_t before_ns)
+{
+    struct held_file file;
+    struct stat status;
+    struct error ignored;
+    if (lstat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
+        !held_file_open(&file, path, O_RDWR, 0))
+        return;
+    if (held_file_stat(&file, &status) && status.st_size && file_modified_ns(&status) < before_ns)
+        inspect(path, &file, INT64_MAX, &ignored);
+    held_file_close(&file);
 }

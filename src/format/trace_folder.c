@@ -9,8 +9,7 @@
 #include "format/input.h"
 #include "format/ops/ops_layout.h"
 #include "format/parts.h"
-
-#define PARTS_SUFFIX ".parts"
+#include "format/trace_family.h"
 
 struct listing {
     struct path_list *list;
@@ -18,14 +17,19 @@ struct listing {
     struct error *error;
 };
 
-static bool append(struct listing *listing, const char *path, size_t size)
+bool path_list_add(struct path_list *list, struct text path)
 {
-    struct path_list *list = listing->list;
     if (!ARRAY_RESERVE(list->paths, list->capacity, list->count + 1) ||
-        !(list->paths[list->count] = strndup(path, size)))
-        return error_no_memory(listing->error);
+        !(list->paths[list->count] = strndup(path.data, path.size)))
+        return false;
     list->count++;
     return true;
+}
+
+static bool append(struct listing *listing, const char *path, size_t size)
+{
+    return path_list_add(listing->list, (struct text){path, size}) ||
+           error_no_memory(listing->error);
 }
 
 static bool holds(struct text text, const char *words)
@@ -101,6 +105,29 @@ static bool list_folder(struct listing *listing, const char *folder)
     return ok;
 }
 
+static bool list_file(struct listing *listing, const char *path)
+{
+    size_t first = listing->list->count;
+    if (strcmp(path, "-") != 0 && !path_exists(path) && !parts_exist(path) &&
+        !trace_family_list(path, listing->list))
+        return error_no_memory(listing->error);
+    return listing->list->count > first || append(listing, path, strlen(path));
+}
+
+/* As `profile.rank*.ops` does, on a job's second run. */
+static void warn_of_two_runs(const char *const *paths, size_t count)
+{
+    const char *earlier = NULL;
+    bool has_current = false;
+    for (size_t i = 0; i < count; i++)
+        if (strstr(path_base_name(paths[i]), ".prev."))
+            earlier = paths[i];
+        else
+            has_current = true;
+    if (earlier && has_current)
+        warn("'%s' is of an earlier run, and is being read with the others", earlier);
+}
+
 bool trace_paths_expand(const char *const *paths, size_t count, struct path_list *list,
                         struct error *error)
 {
@@ -110,8 +137,9 @@ bool trace_paths_expand(const char *const *paths, size_t count, struct path_list
         struct stat status;
         ok = strcmp(paths[i], "-") != 0 && stat(paths[i], &status) == 0 && S_ISDIR(status.st_mode)
                  ? list_folder(&listing, paths[i])
-                 : append(&listing, paths[i], strlen(paths[i]));
+                 : list_file(&listing, paths[i]);
     }
+    warn_of_two_runs(paths, count);
     return ok;
 }
 

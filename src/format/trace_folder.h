@@ -5,6 +5,7 @@
 #include <stddef.h>
 
 #include "base/error.h"
+#include "base/text.h"
 
 /* All zero is empty. */
 struct path_list {
@@ -13,8 +14,12 @@ struct path_list {
     size_t capacity;
 };
 
-/* Appends each path, or for a folder its traces in the order of their names. It goes by content,
- * and leaves out hidden files and recordings that were moved aside. A folder with none fails. */
+/* False without memory. */
+bool path_list_add(struct path_list *list, struct text path);
+
+/* Appends each path, or its family, or for a folder its traces in the order of their names. It goes
+ * by content, and leaves out hidden files and recordings that were moved aside. A folder with none
+ * fails. */
 bool trace_paths_expand(const char *const *paths, size_t count, struct path_list *list,
                         struct error *error);
 

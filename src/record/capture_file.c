@@ -11,6 +11,7 @@
 #include "format/trace_file.h"
 #include "record/capture_segments.h"
 #include "record/file_pattern.h"
+#include "record/launcher.h"
 
 static uint64_t *find_own_path(struct capture *capture, const char *path)
 {
@@ -37,8 +38,9 @@ static bool claim_named_file(struct capture *capture, const struct capture_plan 
     const struct process *process = &capture->stream->process;
     char path[PATH_MAX];
     bool is_gzip;
-    if (!pattern_expand(path, plan->path,
-                        &(struct pattern_values){process->pid, process->host, plan->rank}))
+    if (!pattern_expand(
+            path, plan->path,
+            &(struct pattern_values){process->pid, process->host, process->rank.number}))
         return error_set_errno(error, errno, "cannot create '%s'", plan->path);
     file->format = format_for_path(path, &is_gzip, error);
     if (!file->format)
@@ -51,11 +53,17 @@ static bool claim_named_file(struct capture *capture, const struct capture_plan 
     if (keep_last_is_set(plan->keep_last) && file->format != &ops_format)
         return error_set(error, "keep_last needs a filename that ends in .ops, not '%s'", path);
     struct claim claim = {.path = path,
-                          .goes_beside = plan->goes_beside && !pattern_has_pid(plan->path),
+                          .goes_beside = plan->goes_beside && !pattern_has(plan->path, 'p'),
                           .numbers_earlier = find_own_path(capture, plan->path) ||
                                              (capture->numbers_earlier &&
                                               strcmp(plan->path, capture->plan.path) == 0),
                           .pid = process->pid};
+    if (rank_has_company(process->rank)) {
+        claim.is_of_a_job = true;
+        claim.job_start_ns = launcher_start_ns();
+        if (!claim.goes_beside && !pattern_has(plan->path, 'r'))
+            claim.rank = process->rank;
+    }
     return trace_claim(&claim, &file->output, error);
 }
 

@@ -16,6 +16,7 @@ static void describe_process(struct drain *drain, struct stream *stream)
     const struct journal_header *header = drain->journal->header;
     stream_set_process(stream, header->pid, bounded_text(header->host, sizeof header->host),
                        bounded_text(header->process_name, sizeof header->process_name));
+    stream->process.rank = rank_of(header->rank, header->world_size);
     stream->process.has_slow_clock = !header->uses_cpu_counter;
 }
 
@@ -240,10 +241,11 @@ struct stats *drain_take_stats(struct drain *drain, enum owner owner, bool reset
     return stats;
 }
 
-void drain_set_process_name(struct drain *drain, const char *name)
+void drain_describe_process(struct drain *drain, const char *name, struct rank rank)
 {
     struct journal_header *header = drain->journal->header;
     text_copy(header->process_name, sizeof header->process_name, text_of(name));
+    journal_set_rank(drain->journal, rank);
     for (int owner = 0; owner < OWNERS; owner++) {
         describe_process(drain, drain->captures[owner].stream);
         if (drain->captures[owner].writer)

@@ -43,7 +43,7 @@ bool drain_dump(struct drain *drain, enum owner owner, struct error *error);
 
 struct stats *drain_take_stats(struct drain *drain, enum owner owner, bool reset);
 
-void drain_set_process_name(struct drain *drain, const char *name);
+void drain_describe_process(struct drain *drain, const char *name, struct rank rank);
 
 /* How long until the next pass is due. */
 int64_t drain_period_ns(const struct drain *drain);

@@ -2,12 +2,10 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
-#include "base/quantity.h"
 #include "base/text.h"
 
 /* In UTC, by arithmetic: the C library's calendar takes a lock that a fork may have left held. */
@@ -71,23 +69,10 @@ bool pattern_absolute(char absolute[PATH_MAX], const char *pattern)
            length + 2 < PATH_MAX;
 }
 
-bool pattern_has_pid(const char *pattern)
+bool pattern_has(const char *pattern, char letter)
 {
     for (const char *at = strchr(pattern, '%'); at && at[1]; at = strchr(at + 2, '%'))
-        if (at[1] == 'p')
+        if (at[1] == letter)
             return true;
     return false;
-}
-
-uint32_t rank_from_environment(void)
-{
-    static const char *const variables[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
-                                            "SLURM_PROCID"};
-    for (size_t i = 0; i < COUNT_OF(variables); i++) {
-        const char *text = getenv(variables[i]);
-        uint64_t rank;
-        if (text && parse_count(text, &rank) && rank <= UINT32_MAX)
-            return (uint32_t)rank;
-    }
-    return 0;
 }

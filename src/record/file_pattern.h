@@ -18,7 +18,5 @@ bool pattern_expand(char path[PATH_MAX], const char *pattern, const struct patte
  * It does not allocate, so a fork handler may call it. */
 bool pattern_absolute(char absolute[PATH_MAX], const char *pattern);
 
-bool pattern_has_pid(const char *pattern);
-
-/* As the usual launchers set it, or 0. */
-uint32_t rank_from_environment(void);
+/* Whether it has %p, say, for 'p'. */
+bool pattern_has(const char *pattern, char letter);

@@ -204,6 +204,12 @@ static bool create_somewhere(struct journal *journal, const struct journal_optio
     return map(journal, -1, PROT_NONE) && allow_access(journal, 0, JOURNAL_HEADER_BYTES);
 }
 
+void journal_set_rank(struct journal *journal, struct rank rank)
+{
+    journal->header->rank = rank.is_known ? (int32_t)rank.number : -1;
+    journal->header->world_size = (int32_t)rank.world_size;
+}
+
 bool journal_create(struct journal *journal, const struct journal_options *options)
 {
     memset(journal, 0, sizeof *journal);
@@ -222,6 +228,7 @@ bool journal_create(struct journal *journal, const struct journal_options *optio
     if (uname(&system) == 0)
         text_copy(header->host, sizeof header->host, text_of(system.nodename));
     memcpy(header->process_name, options->process_name, sizeof header->process_name);
+    journal_set_rank(journal, options->rank);
     memcpy(header->plans, options->plans, sizeof header->plans);
     for (int size = 0; size < CHUNK_SIZES; size++) {
         header->pools[size].chunk_bytes = journal->chunk_bytes[size];

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "event/stream.h"
 #include "record/journal_layout.h"
 
 #define JOURNAL_SUFFIX ".opscope-journal"
@@ -36,12 +37,15 @@ struct journal_options {
     struct journal_choices choices;
     char runtime_folder[PATH_MAX]; /* $XDG_RUNTIME_DIR, or "" */
     char process_name[256];
+    struct rank rank;
     struct capture_plan plans[OWNERS];
 };
 
 /* Safe in a signal handler. Warns if it has to settle for less than its first choice of place.
  * Fails only if not even anonymous memory can be had. */
 bool journal_create(struct journal *journal, const struct journal_options *options);
+
+void journal_set_rank(struct journal *journal, struct rank rank);
 
 enum journal_access { JOURNAL_ORPHANED, JOURNAL_LIVE, JOURNAL_UNUSABLE };
 

@@ -191,7 +191,6 @@ struct capture_plan {
     uint8_t is_running; /* or paused: its interval is growing */
     uint8_t is_discrete;
     uint8_t goes_beside; /* the name is a parent's */
-    uint32_t rank;
     int64_t period_ns;
     struct keep_last keep_last;
     char run_id[40];     /* starts with the launcher's pid */
@@ -216,6 +215,8 @@ struct journal_header {
     int64_t pid;
     char host[72];
     char process_name[256];
+    int32_t rank; /* or -1 */
+    int32_t world_size;
     int64_t epoch_offset_ns; /* from the monotonic clock, fixed for the life of the process */
     struct anchor anchors[2];
     struct capture_plan plans[OWNERS]; /* until there is a checkpoint */

@@ -48,7 +48,7 @@ bool recovery_trace_path(const struct recovery *recovery, enum owner owner, char
         return false;
     if (owner == OWNER_RUN)
         return path_format(path, "%s", capture->plan.path);
-    struct pattern_values values = {process->pid, process->host, capture->plan.rank};
+    struct pattern_values values = {process->pid, process->host, process->rank.number};
     return pattern_expand(path, capture->plan.path, &values);
 }
 
@@ -100,8 +100,7 @@ static void keep_off_later_trace(struct recovery *recovery, enum owner owner)
     struct stat status;
     if (!position->has_file && !position->numbers_earlier &&
         recovery_trace_path(recovery, owner, path) && stat(path, &status) == 0 && status.st_size &&
-        status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec >
-            capture->origin_ns - FILE_TIME_STEP_NS)
+        file_modified_ns(&status) > capture->origin_ns - FILE_TIME_STEP_NS)
         capture->plan.goes_beside = true;
 }
 

@@ -108,6 +108,7 @@ int main(void)
     CHECK(opscope_configure(1, keys, values) == 0);
     CHECK(opscope_set("profile_all", "true") == 0);
     CHECK(opscope_set_process_name("process") == 0 && opscope_set_thread_name("thread") == 0);
+    CHECK(opscope_set_rank(0, 1) == 0);
     CHECK(opscope_start() == 0 && opscope_pause() == 0 && opscope_resume() == 0);
     use_macros("scope");
     use_spans();

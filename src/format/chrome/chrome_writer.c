@@ -204,7 +204,8 @@ static void announce_process(struct chrome_writer *chrome, const struct stream *
     const struct process *process = &stream->process;
     chrome->text.failed |= !places_enter(&chrome->places, stream, events, count);
     if (chrome->has_announced && chrome->announced.pid == chrome->places.pid &&
-        strcmp(chrome->announced.name, process->name) == 0)
+        strcmp(chrome->announced.name, process->name) == 0 &&
+        rank_equal(chrome->announced.rank, process->rank))
         return;
     chrome_put_process_name(&chrome->text, process, chrome->places.pid,
                             places_process_name(&chrome->places, process, &chrome->label));

@@ -6,6 +6,7 @@
 
 #include "base/codec.h"
 #include "base/os.h"
+#include "format/trace_family.h"
 #include "record/file_pattern.h"
 #include "record/host/allocations.h"
 #include "record/host/ancestry.h"
@@ -419,6 +420,12 @@ static void autostart(struct control *program)
         warn("autostart: %s", error.text);
         return;
     }
+    /* Every rank has this name, and no code that expects a file under it. */
+    char tagged[PATH_MAX];
+    if (rank_has_company(session_rank()) && !pattern_has(program->plan.path, 'r') &&
+        strcmp(program->plan.path, "/dev/null") != 0 &&
+        path_with_tag(tagged, program->plan.path, FAMILY_RANK "%r"))
+        memcpy(program->plan.path, tagged, PATH_MAX);
     program->plan.is_armed = true;
     if (has_autostarted_ancestor())
         memcpy(parents_path, program->plan.path, PATH_MAX);
@@ -430,10 +437,8 @@ void control_init(void)
     struct process_guard guard;
     settings_set_defaults(&from_environment);
     settings_read_environment(&from_environment);
-    for (int owner = 0; owner < OWNERS; owner++) {
+    for (int owner = 0; owner < OWNERS; owner++)
         controls[owner].settings = from_environment;
-        controls[owner].plan.rank = rank_from_environment();
-    }
     const char *run_path = secure_getenv(RUN_VARIABLE);
     if (run_path && run_path[0] == '/')
         join_run(run_path);

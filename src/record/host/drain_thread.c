@@ -59,8 +59,8 @@ static bool execute(struct command *command)
         command->stats =
             drain_take_stats(drain, command->owner, command->flags & REPLAN_RESET_STATS);
         return command->stats || error_no_memory(&command->error);
-    case COMMAND_NAME_PROCESS:
-        drain_set_process_name(drain, command->name);
+    case COMMAND_DESCRIBE_PROCESS:
+        drain_describe_process(drain, command->name, command->rank);
         return true;
     case COMMAND_FIND_FILE: {
         const struct capture *capture = &drain->captures[command->owner];

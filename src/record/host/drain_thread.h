@@ -10,7 +10,7 @@ enum command_kind {
     COMMAND_REPLAN,
     COMMAND_DUMP,
     COMMAND_TAKE_STATS,
-    COMMAND_NAME_PROCESS,
+    COMMAND_DESCRIBE_PROCESS,
     COMMAND_FIND_FILE, /* answers in the plan's path */
     COMMAND_FINISH,
 };
@@ -22,6 +22,7 @@ struct command {
     unsigned flags; /* replan_flag. REPLAN_RESET_STATS also goes with COMMAND_TAKE_STATS */
     struct capture_plan plan; /* for a dump, its path is the GPU table's prefix */
     char name[256];
+    struct rank rank;
 
     bool ok;
     struct stats *stats;

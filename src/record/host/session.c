@@ -18,6 +18,7 @@
 #include "record/host/producer.h"
 #include "record/host/signal_context.h"
 #include "record/host/switches.h"
+#include "record/launcher.h"
 
 enum phase { PHASE_IDLE, PHASE_OPEN, PHASE_FAILED, PHASE_CLOSED };
 
@@ -187,20 +188,47 @@ void opscope_adapter_settle(void)
         session_settle();
 }
 
-int opscope_set_process_name(const char *name)
+/* Either may be NULL, to stay as it is. */
+static int describe_process(const char *name, const struct rank *rank)
 {
     struct process_guard guard;
+    struct command command = {.kind = COMMAND_DESCRIBE_PROCESS};
     session_init();
-    if (!name || !name[0])
-        return fail("a process's name must not be null or empty");
     if (!process_lock(&guard))
         return fail("the profiler's lock is stuck");
-    text_copy(options.process_name, sizeof options.process_name, text_of(name));
+    if (name)
+        text_copy(options.process_name, sizeof options.process_name, text_of(name));
+    if (rank)
+        options.rank = *rank;
+    text_copy(command.name, sizeof command.name, text_of(options.process_name));
+    command.rank = options.rank;
     bool has_journal = phase == PHASE_OPEN;
     process_unlock(&guard);
-    struct command command = {.kind = COMMAND_NAME_PROCESS};
-    text_copy(command.name, sizeof command.name, text_of(name));
     return !has_journal || control_call(&command) ? 0 : fail_with(&command.error);
+}
+
+int opscope_set_process_name(const char *name)
+{
+    return name && name[0] ? describe_process(name, NULL)
+                           : fail("a process's name must not be null or empty");
+}
+
+int opscope_set_rank(int rank, int world_size)
+{
+    if (rank < 0 || world_size <= rank)
+        return fail("there is no rank %d in a job of %d", rank, world_size);
+    struct rank place = rank_of(rank, world_size);
+    return describe_process(NULL, &place);
+}
+
+struct rank session_rank(void)
+{
+    struct process_guard guard;
+    if (!process_lock(&guard))
+        return (struct rank){0};
+    struct rank rank = options.rank;
+    process_unlock(&guard);
+    return rank;
 }
 
 static void before_fork(void)
@@ -290,6 +318,7 @@ static void initialize(void)
               text_of(program_invocation_short_name));
     text_copy(options.runtime_folder, sizeof options.runtime_folder,
               text_of(secure_getenv("XDG_RUNTIME_DIR")));
+    options.rank = launcher_rank();
     names_init();
     process_unlock(&guard);
     pthread_atfork(before_fork, after_fork, after_fork_in_child);

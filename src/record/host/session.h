@@ -43,3 +43,6 @@ void session_note_ordinary_signals(const sigset_t *blocked);
 
 /* How long a producer may wait for room. 0 means that it drops at once. */
 int64_t session_full_timeout_ns(void);
+
+/* Call without process_lock(). */
+struct rank session_rank(void);
