@@ -181,21 +181,27 @@ static void put_step(struct ops_encoder *encoder, uint32_t code, int64_t time_ns
 }
 
 static void put_selection(struct ops_encoder *encoder, const struct ops_encoded_track *entry,
-                          const struct event *event)
+                          uint64_t span_id)
 {
-    buffer_put_varint(&encoder->scratch, entry->next_span_id - event->span.id);
+    buffer_put_varint(&encoder->scratch, entry->next_span_id - span_id);
     put_extra(encoder, OPS_EXTRA_SELECT);
+}
+
+static void put_args(struct ops_encoder *encoder, const struct stream *stream,
+                     const struct args *args)
+{
+    for (uint32_t i = 0; args && i < args->count; i++) {
+        put_arg(encoder, stream, &args->items[i]);
+        put_extra(encoder, OPS_EXTRA_ARG);
+    }
 }
 
 static void put_span_end(struct ops_encoder *encoder, const struct stream *stream,
                          const struct ops_encoded_track *entry, const struct event *event)
 {
     if (!(event->flags & SPAN_LATEST))
-        put_selection(encoder, entry, event);
-    for (uint32_t i = 0; event->span.args && i < event->span.args->count; i++) {
-        put_arg(encoder, stream, &event->span.args->items[i]);
-        put_extra(encoder, OPS_EXTRA_ARG);
-    }
+        put_selection(encoder, entry, event->span.id);
+    put_args(encoder, stream, event->span.args);
     if (event->flags & SPAN_DETACHED) {
         put_extra_time(encoder, event->time_ns);
         put_extra(encoder, OPS_EXTRA_END_DETACHED);
@@ -279,7 +285,7 @@ static void put_event(struct ops_encoder *encoder, const struct stream *stream,
             put_span_end(encoder, stream, entry, event);
         break;
     case EVENT_ABANDON:
-        put_selection(encoder, entry, event);
+        put_selection(encoder, entry, event->span.id);
         put_extra(encoder, OPS_EXTRA_ABANDON);
         break;
     case EVENT_COUNTER:
@@ -378,6 +384,29 @@ void ops_encoder_add(struct ops_encoder *encoder, const struct stream *stream,
             define_track(encoder, track);
         put_event(encoder, stream, entry, event);
         encoder->worth += event_worth(event);
+    }
+}
+
+static void put_open_args(struct ops_encoder *encoder, const struct stream *stream,
+                          const struct track *track, const struct open_span *span)
+{
+    bool is_new;
+    const struct ops_encoded_track *entry = track_entry(encoder, track, &is_new);
+    if (!entry)
+        return;
+    if (encoder->run_track_uid != track->uid)
+        start_run(encoder, track, entry->number);
+    put_selection(encoder, entry, span->id);
+    put_args(encoder, stream, span->args);
+}
+
+void ops_encoder_add_open_args(struct ops_encoder *encoder, const struct stream *stream)
+{
+    for (size_t slot = 0; stream->open_count && slot < stream->track_count; slot++) {
+        const struct track *track = stream->tracks[slot];
+        for (size_t i = 0; track && i < track->open_count; i++)
+            if (track->open[i].args && track->open[i].state != OPEN_ENDED)
+                put_open_args(encoder, stream, track, &track->open[i]);
     }
 }
 

@@ -42,6 +42,10 @@ void ops_encoder_restart(struct ops_encoder *encoder, const struct stream *strea
 void ops_encoder_add(struct ops_encoder *encoder, const struct stream *stream,
                      const struct track *track, const struct event *events, size_t count);
 
+/* Ends a block that may be the last. Arguments are otherwise written with a span's end, or at the
+ * start of the next block, and a call that hangs has neither. */
+void ops_encoder_add_open_args(struct ops_encoder *encoder, const struct stream *stream);
+
 /* Of the events so far, before compression. */
 size_t ops_encoder_size(const struct ops_encoder *encoder);
 

@@ -182,6 +182,7 @@ static void attach(struct writer *writer, const struct stream *stream)
 
 static void commit(struct writer *writer, const struct stream *stream, bool is_whole)
 {
+    ops_encoder_add_open_args(&ops_of(writer)->encoder, stream);
     write_block(ops_of(writer), stream, is_whole, NULL);
     writer->is_dirty = false;
 }
