@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "event/job.h"
 #include "format/perfetto/protobuf.h"
 
 enum track_kind { TRACK_OF_PROCESS = 1, TRACK_OF_THREAD, TRACK_OF_LANE, TRACK_OF_COUNTER };
@@ -231,13 +232,24 @@ static void put_flow(struct perfetto_events *out, const struct flow_point *point
                       point->phase == FLOW_END ? TRACK_EVENT_FLOW_END : TRACK_EVENT_FLOW, &id);
 }
 
-/* Perfetto must meet an arrow's start before its end. So the start goes with its slice's begin, and
- * an end that is later than its slice's begin goes with the slice's end. */
+static bool is_wait(const struct perfetto_events *out, const struct args *args)
+{
+    for (uint32_t i = 0; args && i < args->count; i++)
+        for (enum job_key key = JOB_KEY_WAITS_FOR; key <= JOB_KEY_WAITS_FOR_ALL; key++)
+            if (strcmp(out->names->names[args->items[i].key].name, job_keys[key]) == 0)
+                return true;
+    return false;
+}
+
+/* Perfetto joins an arrow's points in the order in which it meets them. So they go with their
+ * slices' begins, but for an end, and a step in a wait, which may have begun before its job did. */
 static void put_flows(struct perfetto_events *out, const struct slice *slice, bool is_at_end)
 {
     for (size_t i = 0; i < slice->point_count; i++) {
         const struct flow_point *point = &slice->points[i];
-        if (is_at_end == (point->phase == FLOW_END && point->time_ns > slice->span.span.start_ns))
+        bool is_late = point->phase == FLOW_END ||
+                       (point->phase == FLOW_STEP && is_wait(out, slice->span.span.args));
+        if (is_at_end == (is_late && point->time_ns > slice->span.span.start_ns))
             put_flow(out, point);
     }
 }
