@@ -1,19 +1,17 @@
 """The files of the profilers that we know: small cases, real exports, and samples if present."""
 
 import json
-import os
 import sys
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
-from support import chrome, mxnet, paths
+from support import chrome, mxnet
 from support.foreign import event, naming, pair, reader, span  # noqa: F401 - a fixture
+from support.paths import SHARED
 
 # ruff: noqa: F811 - tests name that fixture
 
-SHARED = Path(os.environ.get("OPSCOPE_TEST_SHARED", paths.ROOT.parent / "shared"))
 SAMPLES = sorted(SHARED.glob("traces/**/*.json*"))
 
 

@@ -53,10 +53,11 @@ def test_job_queue_records_each_job_from_queue_to_worker(c_program, run, tmp_pat
 @pytest.mark.parametrize(
     ("language", "source"), MANUAL_PROGRAMS, ids=map(str, range(len(MANUAL_PROGRAMS)))
 )
-def test_each_program_in_the_manual_records_spans(c_program, cli, run, language, source):
+def test_each_program_in_the_manual_records_its_events(c_program, cli, run, language, source):
     suffix = f".{language}"
     cli("run", "-o", "whole.ops", "--", c_program(source, suffix=suffix))
-    assert json.loads(cli("stats", "--format", "json", "whole.ops").stdout)["spans"]
+    stats = json.loads(cli("stats", "--format", "json", "whole.ops").stdout)
+    assert stats["counters" if "opscope_freed" in source else "spans"]
     run([c_program(source, "-DOPSCOPE_DISABLE", suffix=suffix, link=False)])
 
 

@@ -1,5 +1,6 @@
 """Places in the source tree."""
 
+import os
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -7,3 +8,4 @@ DOCS = ROOT / "docs"
 EXAMPLES = ROOT / "examples"
 PROGRAMS = ROOT / "tests" / "programs"
 TOOLS = ROOT / "tests" / "tools"
+SHARED = Path(os.environ.get("OPSCOPE_TEST_SHARED", ROOT.parent / "shared"))  # may be absent
