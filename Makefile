@@ -43,7 +43,11 @@ all:
 	$(call build)
 
 demo: all
-	$(BUILD)/bin/opscope run -o $(BUILD)/demo.json -- $(BUILD)/examples/async_demo
+	@echo; echo '$$ opscope run -o $(BUILD)/demo.json -- $(BUILD)/examples/async_demo'
+	@$(BUILD)/bin/opscope run -o $(BUILD)/demo.json -- $(BUILD)/examples/async_demo \
+	    2>$(BUILD)/demo.log || { cat $(BUILD)/demo.log; false; }
+	@echo; echo '$$ opscope why $(BUILD)/demo.json'
+	@$(BUILD)/bin/opscope why $(BUILD)/demo.json
 
 test:
 	@scripts/setup test

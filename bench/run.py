@@ -86,6 +86,8 @@ def main() -> None:
         script_rows("bench_torch.py"),
         script_rows("bench_python.py"),
         script_rows("bench_reader.py", build / "bin" / "opscope"),
+        script_rows("bench_why.py", build),
+        script_rows("bench_cuda.py", build),
     ):
         for row in rows:
             verdict = "" if row.target == "-" else f"{row.target:<16}{row.verdict}"

@@ -170,6 +170,19 @@ def test_doctor_says_what_is_missing_and_gives_flags_that_build(cli, run, tmp_pa
     assert counts(stats_of(cli, "profile.ops")) == {"b": 1}
 
 
+def test_doctor_has_a_row_for_each_runtime_that_loads_a_tool(cli, prefix):
+    variables = ["OPENCL_LAYERS", "OMP_TOOL_LIBRARIES", "CUDA_INJECTION64_PATH"]
+    plain = cli("doctor", env={"PATH": "", **dict.fromkeys(variables)}).stdout
+    turned_off = cli("doctor", env={"PATH": "", **dict.fromkeys(variables, "")}).stdout
+    for runtime, variable in zip(["OpenCL", "OpenMP", "CUDA"], variables, strict=True):
+        library = prefix / "lib" / f"libopscope_{runtime.lower()}.so"
+        if library.exists():
+            assert re.search(rf"  ok +{runtime} .*/{library.name}\n", plain)
+            assert re.search(rf"  no +{runtime} +{variable} is set and empty", turned_off)
+        else:
+            assert re.search(rf"  no +{runtime} .* build opscope again\n", plain)
+
+
 def preloads_under(cli, *options, **keywords):
     listed = cli("run", *options, "sh", "-c", 'echo "$LD_PRELOAD"', **keywords).stdout
     return [os.path.basename(path) for path in listed.strip().split(":")]

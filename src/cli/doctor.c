@@ -7,6 +7,7 @@
 #include "base/codec.h"
 #include "cli/prefix.h"
 #include "cli/preload.h"
+#include "cli/runtime_tools.h"
 #include "cli/verb.h"
 #include "opscope/opscope.h"
 #include "record/journal.h"
@@ -143,6 +144,25 @@ static void check_package(const char *subject, const char *package)
                 python, package, package);
 }
 
+/* Each is optional, so the installation is whole without it. */
+static void check_runtime_tool(const struct runtime_tool *tool)
+{
+    char path[PATH_MAX];
+    const char *chosen = getenv(tool->variable);
+    if (!runtime_tool_path(tool, path))
+        finding(false, tool->runtime, "left out of this build: %s", tool->advice);
+    else if (chosen && !chosen[0])
+        finding(false, tool->runtime, "%s is set and empty, which turns it off: unset it",
+                tool->variable);
+    else if (chosen && !tool->takes_list && !strstr(chosen, tool->library))
+        finding(false, tool->runtime, "%s names another tool: unset it", tool->variable);
+    else if (tool->takes_list && strchr(path, ':'))
+        finding(false, tool->runtime,
+                "%s cannot hold a path with a colon: install opscope elsewhere", tool->variable);
+    else
+        finding(true, tool->runtime, "%s", path);
+}
+
 static int examine(void)
 {
     printf("opscope " OPSCOPE_VERSION "\n\nRecording\n");
@@ -165,6 +185,9 @@ static int examine(void)
     printf("\nllama.cpp, and other programs with ggml as a shared library\n");
     is_whole &= check_file("hooks", "lib/" GGML_PRELOAD);
     is_whole &= check_file("tracer", "lib/" GGML_TRACER);
+    printf("\nAsynchronous runtimes, for `opscope why`\n");
+    for (size_t i = 0; i < runtime_tool_count; i++)
+        check_runtime_tool(&runtime_tools[i]);
     printf("\nAny program's memory, with `opscope run --malloc`\n");
     is_whole &= check_file("hooks", "lib/" MALLOC_PRELOAD);
     return is_whole ? STATUS_OK : STATUS_FAILED;

@@ -9,31 +9,24 @@
 #include "cli/orphans.h"
 #include "cli/prefix.h"
 #include "cli/preload.h"
+#include "cli/run_summary.h"
 #include "cli/run_trace.h"
 #include "cli/runtime_tools.h"
 #include "cli/verb.h"
 #include "format/gather.h"
 #include "format/runtime_parts.h"
-#include "format/trace_read.h"
 #include "format/writer.h"
 #include "record/run_environment.h"
 #include "record/settings.h"
-#include "render/units.h"
 
 enum { STATUS_OWN_FAILURE = 125, STATUS_CANNOT_EXECUTE = 126, STATUS_NOT_FOUND = 127 };
 
 enum {
-    SUMMARY_ROWS = 15,
     SWEEP_EVERY_MS = 1000, /* dead workers' journals must not pile up in shared memory */
 
     /* PyTorch's workers take five seconds to notice that their parent has been killed. */
     STRAGGLER_PATIENCE_MS = 6000,
     STRAGGLER_POLL_MS = 10,
-};
-
-struct findings {
-    bool has_events;
-    bool has_memory;
 };
 
 struct launch {
@@ -133,71 +126,6 @@ static void supervise(struct launch *launch)
         job_flush_run(path, sweep.journal_dir);
 }
 
-static bool has_memory(const struct stats *stats)
-{
-    for (size_t i = 0; i < stats->row_count; i++)
-        if (stats->rows[i]->counter && strcmp(stats->rows[i]->category, CATEGORY_MEMORY) == 0)
-            return true;
-    return false;
-}
-
-static struct findings print_summary(const struct launch *launch)
-{
-    const char *path = launch->trace.placeholder.path;
-    struct read_options options = {.is_fresh = true, .is_quiet = true};
-    struct error error;
-    struct stats *stats = stats_create();
-    if (WIFSIGNALED(launch->child.status))
-        say("the command was ended by signal %d (%s)", WTERMSIG(launch->child.status),
-            strsignal(WTERMSIG(launch->child.status)));
-    bool ok =
-        stats ? trace_read(&path, 1, options, stats_sink(stats), &error) : error_no_memory(&error);
-    bool is_empty = ok && !stats->row_count && !stats->dropped;
-    if (is_empty) {
-        say("nothing was recorded. opscope sees the operators of PyTorch, MXNet, ONNX Runtime and "
-            "llama.cpp, and the "
-            "spans of programs that link it or import it: `opscope doctor` checks this machine");
-    } else if (ok) {
-        fputc('\n', stderr);
-        print_stats(stderr, stats, (struct render_options){.top = SUMMARY_ROWS}, &error);
-        fputc('\n', stderr);
-    } else {
-        say("%s", error.text);
-    }
-    struct findings findings = {!is_empty, ok && has_memory(stats)};
-    stats_destroy(stats);
-    return findings;
-}
-
-static void print_next_steps(const char *path, size_t left, struct findings findings)
-{
-    char here[PATH_MAX];
-    struct stat status = {0};
-    struct buffer word = {0};
-    stat(path, &status);
-    if (path_absolute(here, "") && strncmp(path, here, strlen(here)) == 0 &&
-        path[strlen(here)] != '-')
-        path += strlen(here);
-    put_shell_word(&word, path);
-    const char *name = buffer_text(&word);
-    say("wrote %s (%s)", name, format_bytes((struct number){.integer = status.st_size}).text);
-    if (left)
-        fprintf(stderr,
-                "  some processes are still running or await recovery; when they are done:\n"
-                "                    opscope recover %s\n",
-                name);
-    if (findings.has_events && text_has_suffix(path, ".pftrace")) { /* which no verb reads */
-        fprintf(stderr, "  the timeline:     open it at https://ui.perfetto.dev\n");
-    } else if (findings.has_events) {
-        fprintf(stderr, "  the whole table:  opscope stats %s\n", name);
-        if (findings.has_memory)
-            fprintf(stderr, "  the memory peak:  opscope memory %s\n", name);
-        fprintf(stderr, "  a page to share:  opscope report %s -o report.html\n", name);
-        fprintf(stderr, "  the timeline:     opscope view %s\n", name);
-    }
-    buffer_free(&word);
-}
-
 static void conclude(struct launch *launch)
 {
     const char *path = launch->trace.placeholder.path;
@@ -208,7 +136,10 @@ static void conclude(struct launch *launch)
     run_trace_make_way(&launch->trace);
     if (!runtime_parts_fold(path, false, &unfolded, &error))
         say("%s", error.text);
-    struct findings findings = print_summary(launch);
+    if (WIFSIGNALED(launch->child.status))
+        say("the command was ended by signal %d (%s)", WTERMSIG(launch->child.status),
+            strsignal(WTERMSIG(launch->child.status)));
+    struct run_findings findings = print_summary(path);
     if (launch->trace.scratch[0]) {
         run_trace_discard(&launch->trace);
     } else if (trace_gather(path, &left, &error)) {

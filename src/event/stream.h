@@ -86,6 +86,7 @@ struct stream {
     int64_t from_ns;
     int64_t to_ns;
     int64_t kept_from_ns;  /* if not 0, earlier events were deleted and only summarised */
+    int64_t cut_ns;        /* if not 0, the reader stops early, and is whole only up to here */
     uint64_t folded_names; /* how often a name past the cap became NAME_FOLDED */
     bool damaged;          /* events are missing, and their number is unknown */
     bool out_of_memory;

@@ -195,7 +195,7 @@ bool trace_read(const char *const *paths, size_t count, struct read_options opti
     bool ok = trace_paths_expand(paths, count, &files, error);
     for (size_t i = 0; ok && i < files.count; i++)
         ok = read_with_parts(&reading, files.paths[i]);
-    ok = ok && ops_read(&reading.index, sink, error);
+    ok = ok && ops_read_excerpt(&reading.index, options.excerpt, sink, error);
     progress_clear();
     ops_index_free(&reading.index);
     for (size_t i = 0; i < reading.copy_count; i++)

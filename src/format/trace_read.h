@@ -5,11 +5,13 @@
 
 #include "base/error.h"
 #include "event/sink.h"
+#include "format/excerpt.h"
 
 struct read_options {
     bool skips_parts; /* read the named files alone */
     bool is_fresh;    /* they were written a moment ago: check only the blocks that are decoded */
     bool is_quiet;    /* about recordings under way and journals that wait */
+    struct excerpt excerpt;
 };
 
 /* Reads the files, with the parts of each, as one trace. "-" is standard input, and a folder

@@ -42,7 +42,7 @@ void render_why_csv(const struct why_view *view, struct buffer *out)
             open_row(out, "wait", wait->name, why_kind_name(cause->kind), cause->category,
                      cause->name);
             put_figures(out, wait->count, cause->ns, wait->total_ns);
-            why_put_explanation(&words, cause);
+            why_put_explanation(&words, cause, false);
             close_row(out, &words);
         }
     }
@@ -50,7 +50,7 @@ void render_why_csv(const struct why_view *view, struct buffer *out)
         const struct why_cause *part = &path->parts[i];
         open_row(out, "critical_path", "", why_kind_name(part->kind), part->category, part->name);
         put_figures(out, part->count, part->ns, path->window.to_ns - path->window.from_ns);
-        why_put_explanation(&words, part);
+        why_put_explanation(&words, part, false);
         close_row(out, &words);
     }
     for (size_t i = 0; i < report->busy_count; i++) {

@@ -35,7 +35,7 @@ static void put_cause(struct buffer *out, const struct why_cause *cause,
         put_number(out, "count", cause->count);
         put_number(out, "after_ns", cause->first_ns - path->window.from_ns);
     }
-    why_put_explanation(&words, cause);
+    why_put_explanation(&words, cause, false);
     take_text(out, "explanation", &words);
     buffer_printf(out, ", \"unfinished\": %s, \"ways\": [", cause->never_ended ? "true" : "false");
     for (size_t i = 0; i < cause->way_count; i++) {

@@ -55,16 +55,24 @@ static const struct {
     [DOUBT_GAP] = {"gap", "events were dropped then", "A larger buffer_size may keep them."},
 };
 
+static void put_caller(struct buffer *out, const struct why_cause *cause, const struct why_way *way)
+{
+    bool has_others = false;
+    for (const struct why_way *other = way; other < cause->ways + cause->way_count; other++)
+        has_others |= other->how == way->how && strcmp(other->queued_by, way->queued_by) != 0;
+    buffer_printf(out, "queued by %s%s", way->queued_by, has_others ? " and others" : "");
+}
+
 static void put_place(struct buffer *out, const struct why_cause *cause, const struct why_way *way)
 {
-    bool has_other_places = false, has_other_callers = false;
-    for (const struct why_way *other = way; other < cause->ways + cause->way_count; other++) {
-        has_other_places |= other->how == way->how && strcmp(other->place, way->place) != 0;
-        has_other_callers |= other->how == way->how && strcmp(other->queued_by, way->queued_by) != 0;
+    bool has_others = false;
+    for (const struct why_way *other = way; other < cause->ways + cause->way_count; other++)
+        has_others |= other->how == way->how && strcmp(other->place, way->place) != 0;
+    buffer_printf(out, "%s%s", way->place, has_others ? " and elsewhere" : "");
+    if (*way->queued_by) {
+        buffer_put_text(out, ", ");
+        put_caller(out, cause, way);
     }
-    buffer_printf(out, "%s%s", way->place, has_other_places ? " and elsewhere" : "");
-    if (*way->queued_by)
-        buffer_printf(out, ", queued by %s%s", way->queued_by, has_other_callers ? " and others" : "");
 }
 
 static void put_way(struct buffer *out, const struct why_cause *cause, const struct why_way *way)
@@ -108,7 +116,7 @@ static const struct why_way *chief_way(const struct why_cause *cause, bool *is_n
     return first[chief];
 }
 
-void why_put_explanation(struct buffer *out, const struct why_cause *cause)
+void why_put_explanation(struct buffer *out, const struct why_cause *cause, bool is_chief)
 {
     if (cause->kind == WHY_UNKNOWN)
         buffer_put_text(out, doubts[cause->doubt].meaning);
@@ -117,6 +125,10 @@ void why_put_explanation(struct buffer *out, const struct why_cause *cause)
     bool is_nearly_all;
     const struct why_way *way = chief_way(cause, &is_nearly_all);
     buffer_put_text(out, cause->never_ended ? "never ended; " : "");
+    if (is_chief && way->how == HOW_DEPENDENCY && *way->queued_by) {
+        put_caller(out, cause, way);
+        buffer_put_text(out, "; ");
+    }
     buffer_put_text(out, is_nearly_all ? "" : "mostly ");
     put_way(out, cause, way);
 }

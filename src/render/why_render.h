@@ -6,8 +6,9 @@
 
 struct why_view {
     const struct why_report *report;
-    size_t top;   /* rows in each section of the table; 0 for all */
-    size_t width; /* of the table, in columns; 0 for no limit */
+    size_t top;       /* rows in each section of the table; 0 for all */
+    size_t width;     /* of the table, in columns; 0 for no limit */
+    bool lacks_start; /* keep_last has deleted it. Only a finding says so */
 };
 
 /* Each sets `out->failed` if there is no memory. */
@@ -27,8 +28,9 @@ const char *why_kind_name(enum why_kind kind);
 const char *why_how_name(enum why_how how);
 const char *why_resource_name(enum why_resource resource);
 
-/* Such as "ran on gpu/0, queued by forward". Nothing for idle time. */
-void why_put_explanation(struct buffer *out, const struct why_cause *cause);
+/* Such as "ran on gpu/0, queued by forward". Nothing for idle time. A call's chief cause says who
+ * queued it even if it is only a dependency, since that is the code to look at. */
+void why_put_explanation(struct buffer *out, const struct why_cause *cause, bool is_chief);
 
 /* The reasons why the answer is partial, a sentence each. */
 enum { WHY_NOTES = DOUBTS + 5 };

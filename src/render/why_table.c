@@ -110,7 +110,7 @@ static void put_cause(const struct section *section, const struct why_cause *cau
     struct buffer words = {0};
     if (section->is_path && cause->kind == WHY_WORK && cause->count > 1)
         buffer_printf(&words, "%s times, ", format_count(cause->count).text);
-    why_put_explanation(&words, cause);
+    why_put_explanation(&words, cause, !section->is_path && cause == section->causes);
     put_figures(out, cause->ns, section->total_ns);
     size_t used = put_name(out, cause->name, words.size ? name_width : MAX_NAME_WIDTH);
     if (words.size) {
@@ -268,7 +268,9 @@ void render_why_finding(const struct why_view *view, struct buffer *out)
     if (!report->wait_count)
         return;
     put_wait(view, &report->waits[0], out);
-    if (report->is_bounded)
-        buffer_printf(out, "%*s(in the first %s of the trace)\n", FIGURES_WIDTH, "",
-                      format_duration(report->interval.to_ns - report->interval.from_ns).text);
+    if (report->is_bounded || view->lacks_start)
+        buffer_printf(out, "%*s(only in the %s%s %s)\n", FIGURES_WIDTH, "",
+                      report->is_bounded ? "first " : "",
+                      format_duration(report->interval.to_ns - report->interval.from_ns).text,
+                      view->lacks_start ? "that keep_last has left" : "of the trace");
 }

@@ -77,10 +77,54 @@ static void a_bound_keeps_the_start_of_every_process_whole(void **state)
         assert_int_equal(wait->causes[0].ns, wait->count * RUN_NS);
         assert_int_equal(wait->causes[1].kind, WHY_IDLE);
         render_why_finding(&(struct why_view){report, .top = 3}, &text);
-        assert_non_null(strstr(buffer_text(&text), "(in the first "));
+        assert_non_null(strstr(buffer_text(&text), "(only in the first "));
         buffer_free(&text);
         why_destroy(why);
     }
+}
+
+static void play_span(struct stream *stream, struct track *track, uint32_t name, struct arg arg,
+                      int64_t start_ns, int64_t end_ns)
+{
+    uint64_t key = track->next_span_id;
+    stream_begin(stream, track, key, name, start_ns);
+    stream_set_arg(stream, track, key, arg);
+    stream_end(stream, track, key, end_ns);
+}
+
+/* Job 2 is cancelled, and the runs from job 80 on are in blocks that were not read. */
+static void runs_that_a_reader_s_cut_hides_are_not_called_missing(void **state)
+{
+    (void)state;
+    struct why *why = why_create((struct why_options){0});
+    struct name_table names;
+    name_table_init(&names);
+    struct stream *stream = stream_create(why_sink(why), &names);
+    stream->cut_ns = (int64_t)90 * PERIOD_NS;
+    stream_cover(stream, 0);
+    stream_cover(stream, (int64_t)100 * PERIOD_NS);
+    struct track *host = stream_add_track(stream, 1, 1), *device = stream_add_track(stream, 2, 2);
+    uint32_t submit =
+        name_table_intern(&names, (struct name_key){text_of(CATEGORY_JOB), text_of(NAME_JOB_SUBMIT),
+                                                    text_of(""), false});
+    for (int64_t i = 1; i < 100; i++) {
+        struct arg id = {name_of(&names, job_keys[JOB_KEY_ID]), ARG_INTEGER, .integer = i};
+        struct arg list = {name_of(&names, job_keys[JOB_KEY_WAITS_FOR]), ARG_INTEGER, .integer = i};
+        int64_t at = i * PERIOD_NS;
+        play_span(stream, host, submit, id, at - 2, at - 1);
+        play_span(stream, host, name_of(&names, "finish"), list, at, at + WAIT_NS);
+        if (i != 2 && i < 80)
+            play_span(stream, device, name_of(&names, "sgemm"), id, at, at + RUN_NS);
+    }
+    stream_finish(stream);
+    const struct why_report *report = analyse(why, 0);
+    assert_true(report->is_bounded);
+    assert_int_equal(report->waits[0].count, 79);
+    assert_int_equal(report->waits[0].causes[0].ns, 78 * RUN_NS);
+    assert_int_equal(report->unknown_ns[DOUBT_NEVER_STARTED], WAIT_NS);
+    stream_destroy(stream);
+    name_table_free(&names);
+    why_destroy(why);
 }
 
 /* The same forest, kept the slow way. */
@@ -143,6 +187,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_finding_is_the_top_of_the_table),
         cmocka_unit_test(a_bound_keeps_the_start_of_every_process_whole),
+        cmocka_unit_test(runs_that_a_reader_s_cut_hides_are_not_called_missing),
         cmocka_unit_test(the_forest_agrees_with_a_plain_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -74,6 +74,9 @@ static bool enter_stream(struct reading *reading, const struct stream *stream)
         reading->origin = (struct kineto_origin){
             (uint32_t)hash_text(rank.is_known ? rank.number + 1ULL : 0, text_of(process->host)),
             (uint32_t)stream->names->uid};
+        reading->is_cut |= stream->cut_ns != 0;
+        if (stream->cut_ns)
+            reading->until_ns = MIN(reading->until_ns, stream->cut_ns);
     }
     if (reading->names_uid != stream->names->uid && reading->names)
         memset(reading->names, 0, reading->name_capacity * sizeof *reading->names);
@@ -201,13 +204,15 @@ static void add_open_spans(struct reading *reading, const struct stream *stream,
                            const struct track *track)
 {
     struct known_track *known = know_track(reading, track);
+    /* Where the reader stopped early, a span outlasts the bound, and may well end later. */
+    int64_t end_ns = stream->cut_ns ? MAX(stream->to_ns, stream->cut_ns + 1) : stream->to_ns;
     for (size_t i = track->open_count; known && i--;) {
         const struct open_span *open = &track->open[i];
         struct source_span span = {.order = open->id,
                                    .start_ns = open->start_ns,
-                                   .end_ns = MAX(stream->to_ns, open->start_ns),
+                                   .end_ns = MAX(end_ns, open->start_ns),
                                    .nests = open->state == OPEN_NESTED,
-                                   .is_unfinished = true};
+                                   .is_unfinished = !stream->cut_ns};
         if (open->state != OPEN_ENDED && open->start_ns <= reading->until_ns)
             add_span(reading, stream, known, open->name, open->args, &span);
     }
@@ -251,9 +256,28 @@ void reading_init(struct reading *reading, struct graph *graph, struct why_optio
     steps_init(&reading->steps);
 }
 
+/* Near a cut, a job with no run has most likely only been reported later, so the bound comes before
+ * it. One in the first half of the time more likely was cancelled, and must not cost it all. */
+static void exclude_unreported_jobs(struct reading *reading)
+{
+    const struct graph *graph = reading->graph;
+    const struct item *end = graph->items + graph->item_count;
+    int64_t first_ns = reading->until_ns;
+    for (const struct item *job = graph->items + 1; job < end; job++)
+        if (job->flags & ITEM_SUBMITTED)
+            first_ns = MIN(first_ns, job->submitted_ns);
+    int64_t middle_ns = first_ns + (reading->until_ns - first_ns) / 2;
+    for (const struct item *job = graph->items + 1; job < end; job++)
+        if (job->flags & ITEM_SUBMITTED && !(job->flags & ITEM_RAN) &&
+            job->submitted_ns > middle_ns)
+            reading->until_ns = MIN(reading->until_ns, job->submitted_ns);
+}
+
 void reading_finish(struct reading *reading)
 {
     struct graph *graph = reading->graph;
+    if (reading->is_cut)
+        exclude_unreported_jobs(reading);
     graph->out_of_memory |= reading->steps.out_of_memory;
     graph->interval.to_ns = MIN(graph->interval.to_ns, reading->until_ns);
     graph->interval.from_ns = MIN(graph->interval.from_ns, graph->interval.to_ns);

@@ -32,6 +32,7 @@ struct reading {
 
     size_t next_bound; /* the number of items at which `until_ns` is brought forward */
     int64_t until_ns;  /* what starts later is ignored */
+    bool is_cut;       /* the reader has stopped early */
     size_t next_sample;
     size_t sample_count;
     int64_t earliest_ns[BOUND_SAMPLES + 1]; /* of the samples, in order; the last is spare */

@@ -24,6 +24,18 @@ struct call {
     size_t capacity;
 };
 
+bool why_first_job(const struct stats *stats, int64_t *time_ns)
+{
+    *time_ns = NEVER;
+    for (size_t i = 0; i < stats->row_count; i++) {
+        const struct stats_row *row = stats->rows[i];
+        if (row->spans.count &&
+            (row->spans.queued_count || strcmp(row->category, CATEGORY_JOB) == 0))
+            *time_ns = MIN(*time_ns, row->spans.first_start_ns);
+    }
+    return *time_ns != NEVER;
+}
+
 struct why *why_create(struct why_options options)
 {
     struct why *why = calloc(1, sizeof *why);

@@ -10,6 +10,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "analysis/stats.h"
 #include "base/error.h"
 #include "event/sink.h"
 #include "event/window.h"
@@ -116,7 +117,7 @@ struct why_report {
     bool blames_unfinished_job;
     int64_t dropped;
     bool damaged;
-    bool is_bounded; /* `max_jobs` ended the interval early */
+    bool is_bounded; /* `max_jobs`, or the reader, ended the interval early */
 };
 
 /* Which waits to explain. Their causes are sought in the whole trace. */
@@ -133,6 +134,10 @@ struct why_options {
     uint64_t max_jobs; /* keep only the time in which about this many were met */
     struct why_filter filter;
 };
+
+/* From a trace's statistics alone, when its first job was submitted. False if it has none, and so
+ * nothing to explain. A new source of jobs that `opscope run` records must be known here. */
+bool why_first_job(const struct stats *stats, int64_t *time_ns);
 
 struct why *why_create(struct why_options options); /* NULL if there is no memory */
 void why_destroy(struct why *why);

@@ -78,12 +78,18 @@ static bool read_process(struct ops_decoder *decoder, struct cursor *body)
     return true;
 }
 
+void ops_read_interval(struct cursor *body, const struct ops_clock *clock,
+                       struct ops_block_facts *facts)
+{
+    facts->stream_from_ns = ops_clock_correct(clock, read_time(body));
+    facts->from_ns = ops_clock_correct(clock, read_time(body));
+    facts->to_ns = ops_clock_correct(clock, read_time(body));
+}
+
 static bool read_interval(struct ops_decoder *decoder, struct cursor *body,
                           struct ops_block_facts *facts)
 {
-    facts->stream_from_ns = ops_clock_correct(&decoder->clock, read_time(body));
-    facts->from_ns = ops_clock_correct(&decoder->clock, read_time(body));
-    facts->to_ns = ops_clock_correct(&decoder->clock, read_time(body));
+    ops_read_interval(body, &decoder->clock, facts);
     decoder->stream->folded_names = cursor_varint(body);
     uint64_t flags = cursor_varint(body);
     facts->is_whole = flags & OPS_INTERVAL_WHOLE;

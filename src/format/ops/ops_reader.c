@@ -1,11 +1,13 @@
 #include "format/ops/ops_reader.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
+#include "base/array.h"
 #include "base/clock.h"
 #include "base/codec.h"
 #include "base/progress.h"
-#include "format/ops/ops_decoder.h"
+#include "format/ops/ops_excerpt.h"
 
 enum { MAX_DRIFT_PPB = NS_PER_S / 2 };
 
@@ -15,6 +17,10 @@ struct stream_blocks {
     struct ops_loss loss;
     struct ops_clock clock;
     bool is_damaged;
+
+    /* In an excerpt. */
+    int64_t skipped_from_ns; /* if not 0, blocks are left out from here to the first */
+    int64_t cut_ns;
 };
 
 static bool is_content(const struct ops_block *block)
@@ -98,16 +104,6 @@ static const struct ops_block *offer_summary(struct ops_index *index,
     return first;
 }
 
-static int64_t block_start_ns(struct ops_index *index, const struct ops_block *block,
-                              const struct ops_clock *clock)
-{
-    struct cursor body;
-    if (!read_record(index, block, OPS_INTERVAL, &body))
-        return 0;
-    cursor_varint(&body);
-    return ops_clock_correct(clock, (int64_t)cursor_varint_below(&body, EVENT_TIME_LIMIT_NS));
-}
-
 /* Returns whether the last block is a place where the writer stopped. */
 static bool read_content(struct ops_index *index, const struct stream_blocks *blocks,
                          struct ops_decoder *decoder)
@@ -116,9 +112,11 @@ static bool read_content(struct ops_index *index, const struct stream_blocks *bl
     const struct ops_block *first = blocks->content;
     bool has_summary, is_missing_blocks = false;
     const struct ops_block *start = offer_summary(index, blocks, stream->sink, &has_summary);
-    if (first->header.sequence && first->header.type == OPS_BLOCK_SUMMARY) {
+    if (blocks->skipped_from_ns) {
+        stream_cover(stream, blocks->skipped_from_ns);
+    } else if (first->header.sequence && first->header.type == OPS_BLOCK_SUMMARY) {
         if (has_summary)
-            stream->kept_from_ns = block_start_ns(index, first, &blocks->clock);
+            stream->kept_from_ns = ops_block_interval(index, first, &blocks->clock).from_ns;
         is_missing_blocks = !has_summary && stream->sink->summary;
         if (!stream->sink->summary && !index->has_told_of_deletion)
             warn("keep_last has deleted the earlier events of '%s': only the rest are used here",
@@ -162,14 +160,16 @@ static bool read_stream(struct ops_index *index, const struct stream_blocks *blo
     if (!stream)
         return error_no_memory(error);
     struct ops_decoder decoder = {.stream = stream, .names = names, .clock = blocks->clock};
-    bool is_whole = blocks->content < blocks->end && read_content(index, blocks, &decoder);
+    stream->cut_ns = blocks->cut_ns;
+    bool has_content = blocks->content < blocks->end;
+    bool is_whole = has_content ? read_content(index, blocks, &decoder) : blocks->skipped_from_ns;
     if (blocks->loss.events) {
         int64_t to_ns = valid_time(&blocks->clock, blocks->loss.to_ns);
         stream_gap(stream, valid_time(&blocks->clock, blocks->loss.from_ns), to_ns,
                    blocks->loss.events);
         stream_cover(stream, to_ns);
     }
-    stream->damaged |= index->is_damaged || blocks->is_damaged || !is_whole;
+    stream->damaged |= index->is_damaged || blocks->is_damaged || !(is_whole || blocks->cut_ns);
     stream_finish(stream);
     bool ok = !stream->out_of_memory || error_no_memory(error);
     ops_decoder_free(&decoder);
@@ -188,34 +188,79 @@ static bool check_codecs(const struct ops_index *index, struct error *error)
     return true;
 }
 
-bool ops_read(struct ops_index *index, struct sink *sink, struct error *error)
+/* Finds the next stream from block `at` on, and moves past it. */
+static bool next_stream(struct ops_index *index, size_t *at, struct stream_blocks *blocks)
+{
+    while (*at < index->block_count) {
+        const struct ops_block *block = index->blocks + *at;
+        const struct ops_block *end = index->blocks + index->block_count;
+        uint64_t id = block->header.stream_id;
+        bool has_head = false;
+        *blocks = (struct stream_blocks){0};
+        for (; block < end && block->header.stream_id == id && !is_content(block); block++) {
+            has_head |= block->header.type == OPS_BLOCK_HEAD;
+            read_description(index, block, blocks);
+        }
+        blocks->content = block;
+        while (block < end && block->header.stream_id == id)
+            block++;
+        blocks->end = block;
+        *at = (size_t)(block - index->blocks);
+        if (has_head || blocks->content < blocks->end)
+            return true;
+    }
+    return false;
+}
+
+/* One for each stream. `*ranges` stays NULL if there is none. */
+static bool choose_ranges(struct ops_index *index, struct excerpt excerpt,
+                          struct ops_range **ranges)
+{
+    struct stream_blocks blocks;
+    size_t count = 0, capacity = 0;
+    for (size_t at = 0; next_stream(index, &at, &blocks);) {
+        if (!ARRAY_RESERVE(*ranges, capacity, count + 1))
+            return false;
+        (*ranges)[count++] = (struct ops_range){blocks.content, blocks.end, blocks.clock, 0};
+    }
+    return ops_excerpt_choose(index, *ranges, count, excerpt.from_ns, excerpt.max_bytes);
+}
+
+static void narrow(struct ops_index *index, struct stream_blocks *blocks, struct ops_range range)
+{
+    if (range.first > blocks->content)
+        blocks->skipped_from_ns = ops_block_interval(index, blocks->content, &range.clock).from_ns;
+    blocks->content = range.first;
+    blocks->end = range.end;
+    blocks->cut_ns = range.cut_ns;
+}
+
+bool ops_read_excerpt(struct ops_index *index, struct excerpt excerpt, struct sink *sink,
+                      struct error *error)
 {
     struct name_table names;
+    struct stream_blocks blocks;
+    struct ops_range *ranges = NULL;
+    size_t count = 0;
     name_table_init(&names);
     ops_index_sort(index);
-    bool ok = check_codecs(index, error), has_streams = false;
-    for (size_t at = 0; ok && at < index->block_count;) {
-        const struct ops_block *all = index->blocks;
-        uint64_t id = all[at].header.stream_id;
-        struct stream_blocks blocks = {0};
-        bool has_head = false;
-        for (; at < index->block_count && all[at].header.stream_id == id && !is_content(&all[at]);
-             at++) {
-            has_head |= all[at].header.type == OPS_BLOCK_HEAD;
-            read_description(index, &all[at], &blocks);
-        }
-        blocks.content = all + at;
-        while (at < index->block_count && all[at].header.stream_id == id)
-            at++;
-        blocks.end = all + at;
-        if (has_head || blocks.content < blocks.end) {
-            ok = read_stream(index, &blocks, &names, sink, error);
-            has_streams = true;
-        }
+    bool ok =
+        check_codecs(index, error) &&
+        (!excerpt.max_bytes || choose_ranges(index, excerpt, &ranges) || error_no_memory(error));
+    for (size_t at = 0; ok && next_stream(index, &at, &blocks); count++) {
+        if (ranges)
+            narrow(index, &blocks, ranges[count]);
+        ok = read_stream(index, &blocks, &names, sink, error);
     }
     /* With nothing to carry the news, an empty stream says that the file is not whole. */
-    if (ok && !has_streams && index->path_count)
+    if (ok && !count && index->path_count)
         ok = read_stream(index, &(struct stream_blocks){0}, &names, sink, error);
+    free(ranges);
     name_table_free(&names);
     return ok;
+}
+
+bool ops_read(struct ops_index *index, struct sink *sink, struct error *error)
+{
+    return ops_read_excerpt(index, (struct excerpt){0}, sink, error);
 }

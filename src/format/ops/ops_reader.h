@@ -5,8 +5,12 @@
 
 #include "base/error.h"
 #include "event/sink.h"
+#include "format/excerpt.h"
 #include "format/ops/ops_index.h"
 
 /* Sorts the index and sends each stream to `sink`. What is damaged or missing costs a warning and
  * marks its stream. A sink that takes summaries gets one in place of the blocks that it covers. */
 bool ops_read(struct ops_index *index, struct sink *sink, struct error *error);
+
+bool ops_read_excerpt(struct ops_index *index, struct excerpt excerpt, struct sink *sink,
+                      struct error *error);
