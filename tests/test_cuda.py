@@ -171,6 +171,7 @@ def test_each_way_to_queue_work(trace_of):
         ["Memset (Device)"],
         ["Memcpy PtoP (Device -> Device)"],
         [UNKNOWN],  # a host function
+        [UNKNOWN],  # a prefetch of managed memory
         [UNKNOWN],  # an event that was recorded elsewhere
     ]
     launches = [(s.category, s.name) for s in trace.spans if "LaunchKernel" in s.name]
@@ -206,6 +207,19 @@ def test_a_pause_turns_cupti_off_and_leaves_unknown_work(run, scenes, adapter, t
     assert [jobs for _, jobs in trace.waits()] == [["first"], [UNKNOWN], ["second"]]
     assert trace.dependencies() == {"first": [UNKNOWN]}
     assert chrome.counter_samples(trace.events)["Device Storage", "Memory: gpu/0 (CUDA)"] == [1001]
+
+
+@pytest.mark.parametrize("is_under_run", [False, True])
+def test_a_short_recording_has_all_that_it_launched(
+    run, play, scenes, adapter, tmp_path, is_under_run
+):
+    if is_under_run:
+        play("windows")
+    else:
+        env = fake_cupti.environment() | {"CUDA_INJECTION64_PATH": str(adapter)}
+        run([scenes, "windows"], env=env)
+    assert [job.name for job in Trace(tmp_path / "one.json").runs] == ["outlasts_pause", "last"]
+    assert [job.name for job in Trace(tmp_path / "two.json").runs] == ["next"]
 
 
 def stats_of(cli, path):
@@ -265,8 +279,6 @@ def test_it_leaves_cupti_clean_for_a_later_tool(play, tmp_path):
 def test_torch_profiler_is_given_cupti_before_it_asks(cli, python_script, scenes):
     script = python_script("""
         import ctypes, sys, torch
-        from opscope_adapters import cuda
-        cuda.make_way()
         cupti = ctypes.CDLL(sys.argv[1] + "/libcupti.so.0")
         ctypes.CDLL(sys.argv[1] + "/libcuda.so.0").fake_driver_start()
         def subscribe():

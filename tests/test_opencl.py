@@ -1,5 +1,6 @@
 """The OpenCL layer, on PoCL, under programs that know nothing of it."""
 
+import collections
 import functools
 import itertools
 import json
@@ -135,8 +136,9 @@ def test_wait_lists_and_barriers_are_dependencies(cli, record):
 
 
 def test_memory_is_counted_until_it_is_really_freed(record):
-    samples = chrome.counter_samples(record("memory").events)
-    assert samples["Device Storage", "Memory: opencl/0"] == [1000, 2024, 2054, 2058, 1034, 34, 4, 0]
+    assert chrome.counter_samples(record("memory").events) == {
+        ("Device Storage", "Memory: opencl/0"): [1000, 2024, 2054, 2058, 1034, 34, 4, 0]
+    }
 
 
 def test_the_program_cannot_tell(run, record, host, pocl):
@@ -159,9 +161,13 @@ def test_failed_commands_hold_nothing_up(cli, record):
 
 @pytest.mark.parametrize("awkward", [False, True])
 def test_every_thread_has_all_its_jobs_straight_after_clfinish(record, awkward):
-    jobs = record("threads", awkward).jobs()
+    trace = record("threads", awkward)
+    jobs, tracks = trace.jobs(), chrome.thread_names(trace.events)
     assert len({job.args["job_id"] for job in jobs}) == len(jobs) == 800
-    assert len({job.tid for job in jobs}) == 5
+    counts = collections.Counter(tracks[job.pid, job.tid] for job in jobs)
+    assert counts == {f"opencl/0 queue {i}": 100 if i else 400 for i in range(5)}
+    # The commands of a queue that threads share may be learnt of out of order, and get a lane.
+    assert len({job.tid for job in jobs if tracks[job.pid, job.tid] != "opencl/0 queue 0"}) == 4
     for a, b in itertools.pairwise(sorted(jobs, key=lambda job: (job.tid, job.start_ns))):
         assert a.tid != b.tid or a.end_ns <= b.start_ns or a.start_ns == b.start_ns
 
@@ -175,6 +181,11 @@ def test_what_was_queued_during_a_pause_is_unknown(cli, run, host, layer, pocl, 
     trace = Trace(tmp_path / "t.json", "", chrome.load_events(tmp_path / "t.json"))
     assert [job.name for job in trace.jobs()] == ["FillBuffer"]
     assert causes(cli, trace.path, "clFinish")[0]["kind"] == "unknown"
+
+
+def test_time_behind_an_extensions_command_is_unknown_and_not_idle(cli, record):
+    (wait,) = json.loads(cli("why", record("extension").path, "--format", "json").stdout)["waits"]
+    assert [cause["kind"] for cause in wait["causes"]] == ["unknown"]
 
 
 def test_a_program_that_opens_and_closes_the_loader(cli, c_program, pocl, tmp_path):

@@ -59,6 +59,27 @@ def test_jobs_and_waits_say_what_they_are(python, cli, tmp_path):
     assert blamed(cli, "a.json")["sync"][0] == "load"
 
 
+def test_a_late_report_reaches_only_a_recording_that_is_still_open(python, tmp_path):
+    python("""
+        def report(job):
+            job.report(time.monotonic_ns() - 1000, time.monotonic_ns())
+
+        with opscope.profile("a.json"):
+            paused, closed = opscope.submit("paused"), opscope.submit("closed")
+            opscope.profiler.pause()
+            report(paused)
+            report(opscope.submit("unseen"))
+        report(closed)
+        with opscope.profile("b.json") as later:
+            pass
+        assert later.stats()["spans"] == []
+        report(closed)
+    """)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.json", "b.json"]
+    assert [s.name for s in read_spans(tmp_path / "a.json") if s.name != "submit"] == ["paused"]
+    assert read_spans(tmp_path / "b.json") == []
+
+
 def test_bad_arguments_raise_and_nothing_needs_a_recording(python, tmp_path):
     python("""
         import copy

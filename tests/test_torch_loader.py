@@ -38,15 +38,25 @@ def count_right_links(spans):
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_the_slow_dataset_is_blamed_and_another_loaders_prefetch_is_not(cli, tmp_path, method):
-    cli("run", "-o", "a.json", "--", sys.executable, LOADERS, method, "planted")
+    cli("run", "-o", "a.ops", "--", sys.executable, LOADERS, method, "planted")
+    for name in "a.json", "a.pftrace":
+        cli("convert", "a.ops", "-o", name)
     assert count_right_links(read_spans(tmp_path / "a.json")) == 7
     causes = blamed(cli, "a.json")
     assert [name for name in causes["next(DataLoader)"] if name != "worker start"] == ["Slow"]
     assert causes["iter(DataLoader)"] == ["Slow"]
-    errors, arrows = viewers.perfetto_sql(tmp_path / "a.json", viewers.IMPORT_ERRORS, ARROWS)
+    errors, arrows = viewers.perfetto_sql(tmp_path / "a.pftrace", viewers.IMPORT_ERRORS, ARROWS)
     assert errors == []
     assert ["Slow", "next(DataLoader)", 7] in arrows
     assert ["submit", "Slow", 9] in arrows
+    # In JSON, a wait that began before its batch did gets the arrow on its last child.
+    into_waits = """
+        select count(*) from flow join slice a on a.id = slice_out join slice b on b.id = slice_in
+          left join slice parent on parent.id = b.parent_id
+         where a.name = 'Slow' and 'next(DataLoader)' in (b.name, parent.name)
+    """
+    errors, count = viewers.perfetto_sql(tmp_path / "a.json", viewers.IMPORT_ERRORS, into_waits)
+    assert (errors, count) == ([], [[7]])
 
 
 def test_every_kind_of_loader_is_linked_rightly_and_gives_the_same(run, cli, tmp_path):

@@ -70,6 +70,11 @@ static const struct call_shape shapes[] = {
     ON(cuStreamAddCallback, CALL_UNSEEN_WORK, hStream),
     ON(cuStreamWaitValue32_v2, CALL_UNSEEN_WORK, stream),
     ON(cuStreamWaitValue64_v2, CALL_UNSEEN_WORK, stream),
+    ON(cuStreamBatchMemOp_v2, CALL_UNSEEN_WORK, stream),
+    ON(cuWaitExternalSemaphoresAsync, CALL_UNSEEN_WORK, stream),
+    /* Spelt out, as cuda.h makes this name a macro for its successor. */
+    {"cuMemPrefetchAsync", CALL_UNSEEN_WORK,
+     .stream = offsetof(cuMemPrefetchAsync_params, hStream) + 1},
 
     {COPY(cudaMemcpy_v3020, 0), BY_KIND(cudaMemcpy_v3020), .size = AT(cudaMemcpy_v3020, count)},
     {COPY(cudaMemcpy2D_v3020, 0), BY_KIND(cudaMemcpy2D_v3020)},
@@ -88,7 +93,11 @@ static const struct call_shape shapes[] = {
     {COPY_ON(cudaMemcpy3DPeerAsync_v4000, CALL_ON_DEVICE, stream)},
     {COPY(cuMemcpy, 0), .size = AT(cuMemcpy, ByteCount)},
     {COPY(cuMemcpy2D_v2, 0)},
+    {COPY(cuMemcpy2DUnaligned_v2, 0)},
     {COPY(cuMemcpy3D_v2, 0)},
+    {COPY(cuMemcpyPeer, CALL_ON_DEVICE), .size = AT(cuMemcpyPeer, ByteCount)},
+    {COPY(cuMemcpy3DPeer, CALL_ON_DEVICE)},
+    {COPY_ON(cuMemcpy3DPeerAsync, CALL_ON_DEVICE, hStream)},
     {COPY(cuMemcpyHtoD_v2, 0), .size = AT(cuMemcpyHtoD_v2, ByteCount)},
     {COPY(cuMemcpyDtoH_v2, 0), .size = AT(cuMemcpyDtoH_v2, ByteCount)},
     {COPY(cuMemcpyDtoD_v2, CALL_ON_DEVICE), .size = AT(cuMemcpyDtoD_v2, ByteCount)},
@@ -116,6 +125,12 @@ static const struct call_shape shapes[] = {
     ON(cuMemsetD8Async, CALL_FILL, hStream),
     ON(cuMemsetD16Async, CALL_FILL, hStream),
     ON(cuMemsetD32Async, CALL_FILL, hStream),
+    FILL(cuMemsetD2D8_v2),
+    FILL(cuMemsetD2D16_v2),
+    FILL(cuMemsetD2D32_v2),
+    ON(cuMemsetD2D8Async, CALL_FILL, hStream),
+    ON(cuMemsetD2D16Async, CALL_FILL, hStream),
+    ON(cuMemsetD2D32Async, CALL_FILL, hStream),
 
     {"cudaDeviceSynchronize_v3020", .role = CALL_SYNC_CONTEXT},
     {"cudaThreadSynchronize_v3020", .role = CALL_SYNC_CONTEXT},
@@ -173,21 +188,36 @@ static const struct call_shape shapes[] = {
     FREE(cudaHostUnregister_v4000, CALL_PINNED, ptr),
     FREE(cuMemHostUnregister, CALL_PINNED, p),
 
+#if CUDA_VERSION >= 12020
+    ON(cuMemPrefetchAsync_v2, CALL_UNSEEN_WORK, hStream),
+#endif
 #if CUDA_VERSION >= 12030
     ON(cudaStreamBeginCaptureToGraph_v12030, CALL_BEGIN_CAPTURE, stream),
     ON(cuStreamBeginCaptureToGraph, CALL_BEGIN_CAPTURE, hStream),
 #endif
 #if CUPTI_API_VERSION >= 26
-    /* Spelt out, as cuda.h makes this name a macro for its successor. */
+    /* Spelt out for the same reason. */
     {"cuMemcpyBatchAsync", CALL_COPY, CALL_ASYNC,
      .stream = offsetof(cuMemcpyBatchAsync_params, hStream) + 1},
 #endif
 #if CUPTI_API_VERSION >= 130000
     {COPY_ON(cudaMemcpyBatchAsync_v13000, 0, stream)},
     {COPY_ON(cuMemcpyBatchAsync_v2, 0, hStream)},
+    {COPY_ON(cudaMemcpy3DBatchAsync_v13000, 0, stream)},
+    {COPY_ON(cuMemcpy3DBatchAsync_v2, 0, hStream)},
+    ON(cudaMemPrefetchAsync_v12020, CALL_UNSEEN_WORK, stream),
+    ON(cudaMemPrefetchBatchAsync_v13000, CALL_UNSEEN_WORK, stream),
+    ON(cuMemPrefetchBatchAsync, CALL_UNSEEN_WORK, hStream),
+    ON(cudaWaitExternalSemaphoresAsync_v11020, CALL_UNSEEN_WORK, stream),
     {"cuCtxSynchronize_v2", CALL_SYNC_CONTEXT, .context = AT(cuCtxSynchronize_v2, ctx)},
 #elif CUPTI_API_VERSION >= 26
     {COPY_ON(cudaMemcpyBatchAsync_v12080, 0, stream)},
+#endif
+#if CUPTI_API_VERSION >= 130200
+    {COPY_ON(cudaMemcpyWithAttributesAsync_v13020, 0, stream)},
+    {COPY_ON(cuMemcpyWithAttributesAsync, 0, hStream)},
+    ON(cudaLaunchHostFunc_v2_v13020, CALL_UNSEEN_WORK, stream),
+    ON(cuLaunchHostFunc_v2, CALL_UNSEEN_WORK, hStream),
 #endif
 };
 /* clang-format on */

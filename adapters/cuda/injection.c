@@ -25,6 +25,7 @@ enum { DOMAINS = sizeof domains / sizeof *domains };
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed;
 static _Atomic enum state wanted, state; /* changed under the lock */
+static uint64_t requests, served;        /* likewise */
 static _Atomic bool is_forked, is_clock_given_back;
 static _Atomic bool has_made_way;
 static CUpti_SubscriberHandle subscriber;
@@ -137,34 +138,39 @@ static void *serve(void *unused)
     pthread_mutex_lock(&lock);
     while (state != GONE) {
         struct timespec deadline = in_ms(FLUSH_PERIOD_MS);
-        if (state == wanted && state == PAUSED && !record_buffers_are_out())
+        if (served == requests && state == PAUSED && !record_buffers_are_out())
             pthread_cond_wait(&changed, &lock);
-        else if (state == wanted)
+        else if (served == requests)
             pthread_cond_timedwait(&changed, &lock, &deadline);
         enum state next = wanted;
+        uint64_t latest = requests;
         pthread_mutex_unlock(&lock);
-        if (next == state)
-            flush(false);
-        else
+        if (next != state)
             next = move_to(next);
+        if (next != GONE)
+            flush(false);
         pthread_mutex_lock(&lock);
         state = next;
+        served = latest;
         pthread_cond_broadcast(&changed);
     }
     pthread_mutex_unlock(&lock);
     return unused;
 }
 
+/* Waits for that state, and for the records of the work that has ended. */
 static void request(enum state next, int timeout_ms)
 {
     if (is_forked || state == ABSENT)
         return;
     struct timespec deadline = in_ms(timeout_ms);
     pthread_mutex_lock(&lock);
+    requests += wanted != next || record_buffers_are_out();
     if (wanted != GONE)
         wanted = next;
+    uint64_t ours = requests;
     pthread_cond_broadcast(&changed);
-    while (state != wanted && state != GONE &&
+    while (served < ours && state != GONE &&
            pthread_cond_timedwait(&changed, &lock, &deadline) == 0) {
     }
     pthread_mutex_unlock(&lock);
@@ -175,7 +181,7 @@ static enum state state_for(unsigned wants)
     return wants & OPSCOPE_WANTS_ANYTHING ? RECORDING : PAUSED;
 }
 
-/* It waits, so that the first launch after a resume is seen. */
+/* It waits, so that the first launch after a resume is seen, and the last before a stop. */
 static void on_wants_changed(unsigned wants)
 {
     request(state_for(wants), SWITCH_TIMEOUT_MS);

@@ -7,8 +7,7 @@
 enum { SET_BITS = 14, WAYS = 4 };
 
 struct launch {
-    uint64_t job_id; /* 0 in a free place */
-    int64_t submitted_ns;
+    opscope_job job; /* all zero in a free place */
     uint32_t correlation;
 };
 
@@ -20,14 +19,19 @@ static struct launch *set_of(uint32_t correlation)
     return sets[correlation * 2654435761U >> (32 - SET_BITS)];
 }
 
+/* A process's ids rise. */
+static uint64_t id_of(const struct launch *launch)
+{
+    return opscope_adapter_job_id(launch->job);
+}
+
 void launch_alias(uint32_t correlation, opscope_job job)
 {
-    struct launch launch = {opscope_adapter_job_id(job), opscope_now_ns(), correlation};
     struct launch *set = set_of(correlation), *oldest = set;
     pthread_mutex_lock(&lock);
     for (int way = 1; way < WAYS; way++)
-        oldest = set[way].submitted_ns < oldest->submitted_ns ? &set[way] : oldest;
-    *oldest = launch;
+        oldest = id_of(&set[way]) < id_of(oldest) ? &set[way] : oldest;
+    *oldest = (struct launch){job, correlation};
     pthread_mutex_unlock(&lock);
 }
 
@@ -45,7 +49,7 @@ static struct launch take(uint32_t correlation)
     struct launch *set = set_of(correlation), found = {0};
     pthread_mutex_lock(&lock);
     for (int way = 0; way < WAYS; way++) {
-        if (set[way].job_id && set[way].correlation == correlation) {
+        if (set[way].correlation == correlation && id_of(&set[way])) {
             found = set[way];
             set[way] = (struct launch){0};
         }
@@ -58,8 +62,8 @@ opscope_job launch_take(uint32_t correlation, uint32_t or_else, opscope_name nam
                         opscope_name stream)
 {
     struct launch launch = take(correlation);
-    if (!launch.job_id && or_else)
+    if (!id_of(&launch) && or_else)
         launch = take(or_else);
-    uint64_t id = launch.job_id ? launch.job_id : opscope_adapter_new_job_ids(1);
-    return opscope_adapter_job(id, name, stream, launch.submitted_ns);
+    return id_of(&launch) ? opscope_adapter_job_renamed(launch.job, name, stream)
+                          : opscope_adapter_job(opscope_adapter_new_job_ids(1), name, stream, 0);
 }

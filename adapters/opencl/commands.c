@@ -19,6 +19,7 @@ struct command {
 
 static const opscope_job unknown_job;
 static void *by_event;
+static _Atomic bool has_bypass;
 
 static int compare_events(const void *a, const void *b)
 {
@@ -43,6 +44,16 @@ bool commands_hold(cl_event event)
 void commands_forget(void)
 {
     by_event = NULL;
+}
+
+void commands_note_bypass(void)
+{
+    has_bypass = true;
+}
+
+static bool may_hold_unrecorded(const struct queue *queue)
+{
+    return queue->has_unrecorded || has_bypass;
 }
 
 /* CL_COMPLETE is 0, failures are below it, and what has not ended is above. */
@@ -122,9 +133,8 @@ static void report(struct command *command, opscope_job job, struct interval run
 /* Its submission is in the trace, and would otherwise seem to hold up its queue for ever. */
 static void report_as(struct command *command, const char *name, int64_t time_ns)
 {
-    opscope_job job =
-        opscope_adapter_job(opscope_adapter_job_id(command->job), opscope_intern(CATEGORY, name),
-                            command->queue->stream, 0);
+    opscope_job job = opscope_adapter_job_renamed(command->job, opscope_intern(CATEGORY, name),
+                                                  command->queue->stream);
     report(command, job, (struct interval){time_ns, time_ns});
 }
 
@@ -299,7 +309,7 @@ static struct command *submit(const struct enqueue *enqueue)
 
     layer_lock();
     if (command) {
-        if (queue->has_unrecorded && is_after_all)
+        if (may_hold_unrecorded(queue) && is_after_all)
             list_add(&after, unknown_job);
         queue->has_unrecorded &= !is_after_all;
         if (!queue->is_in_order && is_after_all)
@@ -341,7 +351,8 @@ static void follow(const struct enqueue *enqueue, cl_int status)
     const int64_t returned_ns = opscope_now_ns();
     /* A blocking call may have made its event before it learnt that the command could not run. */
     cl_event event = status == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST ? enqueue->supplied
-                     : status == CL_SUCCESS && enqueue->event ? *enqueue->event : NULL;
+                     : status == CL_SUCCESS && enqueue->event               ? *enqueue->event
+                                                                            : NULL;
     if (event && !enqueue->supplied)
         next.clRetainEvent(event);
 
@@ -390,7 +401,7 @@ opscope_wait commands_wait_for_queue(opscope_name call, cl_command_queue handle)
     opscope_name stream = 0;
     layer_lock();
     struct queue *queue = queue_find(handle);
-    if (queue && !queue->has_unrecorded) {
+    if (queue && !may_hold_unrecorded(queue)) {
         stream = queue->stream;
     } else if (opscope_enabled(call)) {
         list_add(&list, unknown_job);

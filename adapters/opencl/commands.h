@@ -42,5 +42,8 @@ void commands_collect_all(void);
 /* Whether one of the event's references is ours. */
 bool commands_hold(cl_event event);
 
+/* From now on the program can queue commands that do not pass through a layer. */
+void commands_note_bypass(void);
+
 /* After a fork, with the lock held. */
 void commands_forget(void);

@@ -1,5 +1,6 @@
 /* The calls that queue a command, and those that wait for one. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "commands.h"
 #include "memory.h"
@@ -217,6 +218,26 @@ static cl_int ours_clEnqueueWaitForEvents(cl_command_queue queue, cl_uint count,
     return enqueue_end(&call, next.clEnqueueWaitForEvents(queue, count, after));
 }
 
+/* ---- Extensions, whose functions are called directly ---- */
+
+static void *handed_out(const char *name, void *function)
+{
+    if (function && strncmp(name, "clEnqueue", strlen("clEnqueue")) == 0)
+        commands_note_bypass();
+    return function;
+}
+
+static void *ours_clGetExtensionFunctionAddress(const char *name)
+{
+    return handed_out(name, next.clGetExtensionFunctionAddress(name));
+}
+
+static void *ours_clGetExtensionFunctionAddressForPlatform(cl_platform_id platform,
+                                                           const char *name)
+{
+    return handed_out(name, next.clGetExtensionFunctionAddressForPlatform(platform, name));
+}
+
 /* ---- Waits and events ---- */
 
 static cl_int end_wait(opscope_wait wait, cl_int status)
@@ -294,6 +315,8 @@ void enqueue_install(cl_icd_dispatch *table)
     INSTALL(table, clEnqueueMarker);
     INSTALL(table, clEnqueueBarrier);
     INSTALL(table, clEnqueueWaitForEvents);
+    INSTALL(table, clGetExtensionFunctionAddress);
+    INSTALL(table, clGetExtensionFunctionAddressForPlatform);
     INSTALL(table, clFinish);
     INSTALL(table, clWaitForEvents);
     INSTALL(table, clSetUserEventStatus);

@@ -28,7 +28,7 @@ opscope_name call_name(_Atomic opscope_name *cache, const char *function)
 {
     opscope_name name = atomic_load_explicit(cache, memory_order_acquire);
     if (!name)
-        *cache = name = opscope_intern_api(CATEGORY, function);
+        *cache = name = opscope_intern(CATEGORY, function);
     return name;
 }
 

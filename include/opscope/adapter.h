@@ -19,7 +19,11 @@ enum {
      * paused, between the steps of its schedule, or that of `opscope run`. */
     OPSCOPE_WANTS_ADAPTERS_READY = 1 << 5,
     OPSCOPE_WANTS_LAYERS_READY = 1 << 6, /* the same, for layers alone */
-    OPSCOPE_WANTS_STEPS_READY = 1 << 7   /* the same, for layers or a schedule */
+    OPSCOPE_WANTS_STEPS_READY = 1 << 7,  /* the same, for layers or a schedule */
+
+    /* The program's own capture is recording. So watchers hear of its end under `opscope run` too,
+     * before its file is flushed. */
+    OPSCOPE_WANTS_FOR_PROGRAM = 1 << 8
 };
 
 /* What the captures want at this moment. One load. */
@@ -75,6 +79,10 @@ OPSCOPE_API opscope_job opscope_adapter_job_submit(uint64_t id, opscope_name nam
  * now. `submitted_ns` is 0 if it is not known. It records nothing. */
 OPSCOPE_API opscope_job opscope_adapter_job(uint64_t id, opscope_name name, opscope_name stream,
                                             int64_t submitted_ns);
+
+/* The same job, with the name and the stream that its run turns out to have. */
+OPSCOPE_API opscope_job opscope_adapter_job_renamed(opscope_job job, opscope_name name,
+                                                    opscope_name stream);
 
 /* These make a wait of a span that the calling thread has open, for a call that learns late that it
  * blocks. End it with opscope_wait_end() alone. A `stream` of 0 means everything. */

@@ -37,6 +37,19 @@ class Uneven(IterableDataset):
         return (Quick()[index] for index in [[0], [1, 2, 3, 4]][get_worker_info().id])
 
 
+class Closing(IterableDataset):
+    """Yields how many of its iterators have been closed."""
+
+    closed = 0
+
+    def __iter__(self):
+        try:
+            while True:
+                yield self.closed
+        finally:
+            self.closed += 1
+
+
 class Faulty(Quick):
     def __getitem__(self, index):
         return super().__getitem__(index) if index else 1 / 0
@@ -73,6 +86,8 @@ def other_kinds():
     uneven = loader(Uneven(), persistent_workers=True, worker_init_fn=slow_start)
     results = [take(loader(Quick())), take(loader(Quick())), take(uneven), take(uneven)]
     results.append(sorted(batch[0] for batch in take(loader(Quick(), in_order=False))))
+    closing = loader(Closing(), 1, persistent_workers=True)
+    results.append([next(iter(closing)) for _ in range(3)])
     faulty = iter(loader(Faulty()))
     try:
         next(faulty)

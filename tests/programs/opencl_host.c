@@ -3,6 +3,7 @@
 #define CL_USE_DEPRECATED_OPENCL_1_1_APIS
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl.h>
+#include <CL/cl_ext.h>
 #include <assert.h>
 #include <dlfcn.h>
 #include <pthread.h>
@@ -17,6 +18,7 @@
 
 enum { BYTES = 4096, THREADS = 4, FILLS = 200, OUT_OF_ORDER = 1 };
 
+static cl_platform_id platform;
 static cl_device_id device;
 static cl_context context;
 static char host[BYTES];
@@ -147,9 +149,8 @@ static void show_queue(cl_command_queue queue)
 /* Prints all by which a program might tell that it is recorded. */
 static void inspect(void)
 {
-    const cl_queue_properties lists[][3] = {{0},
-                                            {CL_QUEUE_PROPERTIES, OUT_OF_ORDER},
-                                            {CL_QUEUE_PROPERTIES, CL_QUEUE_PROFILING_ENABLE}};
+    const cl_queue_properties lists[][3] = {
+        {0}, {CL_QUEUE_PROPERTIES, OUT_OF_ORDER}, {CL_QUEUE_PROPERTIES, CL_QUEUE_PROFILING_ENABLE}};
     show_queue(new_queue(0));
     show_queue(new_queue(CL_QUEUE_PROFILING_ENABLE));
     show_queue(clCreateCommandQueueWithProperties(context, device, NULL, NULL));
@@ -163,7 +164,7 @@ static void inspect(void)
     cl_mem buffer = new_buffer(BYTES);
     SHOW(clEnqueueMarker(queue, NULL));
     SHOW(clEnqueueBarrier(queue));
-    SHOW(clEnqueueTask(queue, NULL, 0, NULL, NULL));
+    SHOW(clEnqueueTask(NULL, NULL, 0, NULL, NULL));
     SHOW(clEnqueueMarkerWithWaitList(queue, 2, NULL, NULL));
     SHOW(clEnqueueMarkerWithWaitList(NULL, 0, NULL, NULL));
     SHOW(clEnqueueMapBuffer(queue, buffer, CL_TRUE, 0, BYTES, 1, 0, NULL, NULL, &error));
@@ -175,6 +176,7 @@ static void inspect(void)
     for (int i = 0; i < FILLS; i++)
         fill(queue, buffer, NULL, NULL);
     OK(clFinish(queue));
+    OK(clReleaseMemObject(buffer)); /* it holds the last event that used it */
     cl_uint references = 0;
     for (int tries = 0; tries < 5000 && references != 1; tries++, usleep(1000))
         OK(clGetCommandQueueInfo(queue, CL_QUEUE_REFERENCE_COUNT, sizeof references, &references,
@@ -231,6 +233,20 @@ static void forking(void)
     OK(clFinish(queue));
 }
 
+#define EXTENSION(name) ((name##_fn)clGetExtensionFunctionAddressForPlatform(platform, #name))
+
+/* A command buffer is queued through a function that no layer sees. */
+static void extension(void)
+{
+    cl_command_queue queue = new_queue(0);
+    cl_command_buffer_khr commands = EXTENSION(clCreateCommandBufferKHR)(1, &queue, NULL, NULL);
+    OK(EXTENSION(clCommandFillBufferKHR)(commands, NULL, new_buffer(BYTES), "x", 1, 0, BYTES, 0,
+                                         NULL, NULL, NULL));
+    OK(EXTENSION(clFinalizeCommandBufferKHR)(commands));
+    OK(EXTENSION(clEnqueueCommandBufferKHR)(0, NULL, commands, 0, NULL, NULL));
+    OK(clFinish(queue));
+}
+
 /* The layer has brought the library in. */
 static void control(const char *function)
 {
@@ -251,13 +267,12 @@ static void pausing(void)
 
 int main(int argc, char **argv)
 {
-    cl_platform_id platform;
     OK(clGetPlatformIDs(1, &platform, NULL));
     OK(clGetDeviceIDs(platform, CL_DEVICE_TYPE_CPU, 1, &device, NULL));
     context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
-#define SCENE(name) \
+#define SCENE(name)                               \
     if (argc == 2 && strcmp(argv[1], #name) == 0) \
-        name()
+    name()
     SCENE(planted);
     SCENE(graph);
     SCENE(memory);
@@ -265,5 +280,6 @@ int main(int argc, char **argv)
     SCENE(failing);
     SCENE(threads);
     SCENE(forking);
+    SCENE(extension);
     SCENE(pausing);
 }

@@ -14,6 +14,8 @@ def install() -> None:
     """Attach to each runtime once it is imported. Calling this again does no harm."""
     imports.call_after_import("torch", attach)
     imports.call_after_import("multiprocessing.process", _follow_workers)
+    if os.path.basename(os.environ.get("CUDA_INJECTION64_PATH", "")) == "libopscope_cuda.so":
+        imports.call_after_import("torch.autograd.profiler", _share_cupti)
     if _is_under_run() or os.environ.get("MXNET_PROFILER_AUTOSTART"):
         # If it is loaded already, the program may have been using its profiler.
         is_in_time = _is_under_run() and "mxnet" not in sys.modules
@@ -35,6 +37,12 @@ def _follow_workers() -> None:
     from . import workers
 
     workers.follow()
+
+
+def _share_cupti() -> None:
+    from . import cuda
+
+    cuda.make_way()
 
 
 def _is_under_run() -> bool:

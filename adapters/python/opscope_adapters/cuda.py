@@ -20,13 +20,11 @@ def _step_back(adapter: str) -> None:
 
 
 def make_way() -> None:
-    """Call it once torch.autograd.profiler has been imported. Calling it again does no harm."""
+    """Call it once torch.autograd.profiler has been imported."""
     adapter = os.environ.get("CUDA_INJECTION64_PATH", "")
     profiler: Any = sys.modules.get("torch.autograd.profiler")
     prepare: Any = getattr(profiler, "_prepare_profiler", None)  # private: where Kineto starts
-    if os.path.basename(adapter) != "libopscope_cuda.so" or not prepare:
-        return
-    if hasattr(prepare, "__wrapped__"):
+    if not adapter or not prepare:
         return
 
     # Whatever its activities: Kineto asks for CUPTI at its first start, and does not ask again.

@@ -21,6 +21,7 @@ WANTED = library.WANTS_ANYTHING | library.WANTS_ADAPTERS_READY
 
 _CATEGORY = b"DataLoader"
 _INHERITED = "opscope_loader"  # in a Process's _config, which a child gets by every start method
+_WORKER_LOOP = "torch.utils.data._utils.worker", "_worker_loop"  # and not another library's copy
 _MAP_STYLE = 0  # _DatasetKind.Map
 _ANY_ORDER = 1  # opscope_stream_order
 _MOST_PENDING = 1 << 16  # for a subclass that never calls our _next_data()
@@ -233,11 +234,16 @@ def _hook_worker(kinds: Any, calls: Calls) -> None:
     """Wrapping the loop itself would change what is pickled, and wrapping fetch() would change the
     traceback in the message of a dataset's exception."""
     create = kinds.create_fetcher
+    followed_pid = 0
 
     @functools.wraps(create)
     def create_fetcher(*args: Any, **kwargs: Any) -> Any:
+        nonlocal followed_pid
         caller = sys._getframe(1)
-        if caller.f_code.co_name == "_worker_loop":
+        origin = caller.f_globals.get("__name__"), caller.f_code.co_name
+        # Only once: f_locals is a copy, which would keep the last epoch's iterator alive.
+        if origin == _WORKER_LOOP and followed_pid != os.getpid():
+            followed_pid = os.getpid()
             _follow_worker(calls, caller.f_locals)
         return create(*args, **kwargs)
 

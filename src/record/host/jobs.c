@@ -64,6 +64,12 @@ opscope_job opscope_adapter_job(uint64_t id, opscope_name name, opscope_name str
     return closed((struct job){flow, submitted_ns, name, stream});
 }
 
+opscope_job opscope_adapter_job_renamed(opscope_job handle, opscope_name name, opscope_name stream)
+{
+    struct job job = opened(handle);
+    return closed((struct job){job.flow, job.submitted_ns, name, stream});
+}
+
 static void put_text(opscope_span span, enum job_key key, struct text text)
 {
     record_string_arg(span, builtin_names.job_keys[key], text);
@@ -190,7 +196,8 @@ void opscope_job_report(opscope_job handle, int64_t start_ns, int64_t end_ns)
 {
     struct job job = opened(handle);
     session_settle_for(job.name);
-    unsigned owners = route_of(job.name) & OWNER_BITS;
+    /* A device tells late, so a capture that has the submission gets the run even after a pause. */
+    unsigned owners = (route_of(job.name) | (session_has_journal() ? job.flow : 0)) & OWNER_BITS;
     struct producer *self = producer_self();
     struct record *record = owners ? producer_reserve(self, JOB_RECORDS, owners, false) : NULL;
     if (!record)

@@ -89,6 +89,7 @@ static void publish(void)
             route |= ROUTE_SLOW;
         atomic_store_explicit(&hot_page.routes[class], (uint8_t)route, memory_order_relaxed);
     }
+    wanted |= classes[OWNER_PROGRAM] ? OPSCOPE_WANTS_FOR_PROGRAM : 0;
     wanted |= all & CLASS_MEMORY ? OPSCOPE_WANTS_MEMORY : 0;
     wanted |= all & CLASS_LAYER ? OPSCOPE_WANTS_LAYERS : 0;
     all = detours_all ? SWITCHED_CLASSES : all;

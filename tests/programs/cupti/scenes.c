@@ -122,6 +122,9 @@ static void other_work(void)
 
     CALL(cudaLaunchHostFunc_v10000, .stream = stream.handle);
     synchronize_stream(&stream);
+    DRIVER(cuMemPrefetchAsync_v2, NULL, .hStream = stream.handle);
+    fake_exit(&inner);
+    synchronize_stream(&stream);
     CALL(cudaEventSynchronize_v3020, (cudaEvent_t)0x2000);
 }
 
@@ -195,6 +198,26 @@ static void paused(void)
     synchronize_stream(&legacy);
     launch(&legacy, "second", 10);
     synchronize_stream(&legacy);
+}
+
+/* Each is over long before the adapter would next fetch records. */
+static void windows(void)
+{
+    opscope_set("filename", "one.json");
+    opscope_start();
+    launch(&legacy, "outlasts_pause", 20UL * MS);
+    opscope_pause();
+    wait_for_flush();
+    opscope_resume();
+    launch(&legacy, "last", 10);
+    synchronize_stream(&legacy);
+    opscope_stop();
+
+    opscope_set("filename", "two.json");
+    opscope_start();
+    launch(&legacy, "next", 10);
+    synchronize_stream(&legacy);
+    opscope_stop();
 }
 
 static void flood(void)
@@ -305,7 +328,7 @@ int main(int argc, char **argv)
                   SCENE(graph),        SCENE(memory),          SCENE(paused),
                   SCENE(flood),        SCENE(killed),          SCENE(threads_and_forks),
                   SCENE(many_streams), SCENE(hand_over),       SCENE(one_launch),
-                  SCENE(timed)};
+                  SCENE(timed),        SCENE(windows)};
     count = argc > 2 ? strtol(argv[2], NULL, 10) : 0;
     if (getenv("ANOTHER_TOOL"))
         subscribe();
