@@ -9,32 +9,24 @@
 #include "cli/orphans.h"
 #include "cli/prefix.h"
 #include "cli/preload.h"
+#include "cli/run_summary.h"
 #include "cli/run_trace.h"
 #include "cli/runtime_tools.h"
 #include "cli/verb.h"
 #include "format/gather.h"
 #include "format/runtime_parts.h"
-#include "format/trace_read.h"
 #include "format/writer.h"
 #include "record/run_environment.h"
 #include "record/settings.h"
-#include "render/units.h"
 
 enum { STATUS_OWN_FAILURE = 125, STATUS_CANNOT_EXECUTE = 126, STATUS_NOT_FOUND = 127 };
 
 enum {
-    SUMMARY_ROWS = 15,
     SWEEP_EVERY_MS = 1000, /* dead workers' journals must not pile up in shared memory */
 
     /* PyTorch's workers take five seconds to notice that their parent has been killed. */
     STRAGGLER_PATIENCE_MS = 6000,
     STRAGGLER_POLL_MS = 10,
-};
-
-struct findings {
-    bool has_events;
-    bool has_memory;
-    bool has_ranks;
 };
 
 struct launch {
@@ -134,14 +126,6 @@ static void supervise(struct launch *launch)
         job_flush_run(path, sweep.journal_dir);
 }
 
-static bool has_memory(const struct stats *stats)
-{
-    for (size_t i = 0; i < stats->row_count; i++)
-        if (stats->rows[i]->counter && strcmp(stats->rows[i]->category, CATEGORY_MEMORY) == 0)
-            return true;
-    return false;
-}
-
 static void say_if_signalled(const struct launch *launch)
 {
     const struct run_place *place = &launch->trace.place;
@@ -151,80 +135,6 @@ static void say_if_signalled(const struct launch *launch)
     if (WIFSIGNALED(launch->child.status))
         say("%s was ended by signal %d (%s)", who, WTERMSIG(launch->child.status),
             strsignal(WTERMSIG(launch->child.status)));
-}
-
-static struct findings print_summary(const struct launch *launch)
-{
-    const char *path = launch->trace.placeholder.path;
-    struct read_options options = {.is_fresh = true, .is_quiet = true};
-    struct error error;
-    struct stats *stats = stats_create();
-    bool ok =
-        stats ? trace_read(&path, 1, options, stats_sink(stats), &error) : error_no_memory(&error);
-    bool is_empty = ok && !stats->row_count && !stats->dropped;
-    if (is_empty) {
-        say("nothing was recorded. opscope sees the operators of PyTorch, MXNet, ONNX Runtime and "
-            "llama.cpp, and the "
-            "spans of programs that link it or import it: `opscope doctor` checks this machine");
-    } else if (ok) {
-        fputc('\n', stderr);
-        print_stats(stderr, stats, (struct render_options){.top = SUMMARY_ROWS}, &error);
-        fputc('\n', stderr);
-    } else {
-        say("%s", error.text);
-    }
-    struct findings findings = {!is_empty, .has_memory = ok && has_memory(stats)};
-    stats_destroy(stats);
-    return findings;
-}
-
-static const char *as_typed(struct buffer *word, const char *path)
-{
-    char here[PATH_MAX];
-    if (path_absolute(here, "") && strncmp(path, here, strlen(here)) == 0 &&
-        path[strlen(here)] != '-')
-        path += strlen(here);
-    buffer_clear(word);
-    put_shell_word(word, path);
-    return buffer_text(word);
-}
-
-static void print_next_steps(const struct run_trace *trace, size_t left, struct findings findings)
-{
-    const char *path = trace->placeholder.path;
-    struct stat status = {0};
-    struct buffer word = {0};
-    stat(path, &status);
-    const char *name = as_typed(&word, path);
-    say("wrote %s (%s)", name, format_bytes((struct number){.integer = status.st_size}).text);
-    if (left)
-        fprintf(stderr,
-                "  some processes are still running or await recovery; when they are done:\n"
-                "                    opscope recover %s\n",
-                name);
-    if (findings.has_events && trace->place.role != RUN_ALONE) {
-        fprintf(stderr, "  That is this %s alone.",
-                trace->place.role == RUN_AS_RANK ? "rank" : "node");
-        if (trace->place.family[0]) {
-            name = as_typed(&word, trace->place.family);
-            fprintf(stderr, " The name %s stands for all their files:\n", name);
-        } else {
-            name = "FILE...";
-            fprintf(stderr, " Name all their files, or their folder:\n");
-        }
-    }
-    if (findings.has_events && text_has_suffix(path, ".pftrace")) { /* which no verb reads */
-        fprintf(stderr, "  the timeline:     open it at https://ui.perfetto.dev\n");
-    } else if (findings.has_events) {
-        fprintf(stderr, "  the whole table:  opscope stats %s\n", name);
-        if (findings.has_ranks)
-            fprintf(stderr, "  who was late:     opscope ranks %s\n", name);
-        if (findings.has_memory)
-            fprintf(stderr, "  the memory peak:  opscope memory %s\n", name);
-        fprintf(stderr, "  a page to share:  opscope report %s -o report.html\n", name);
-        fprintf(stderr, "  the timeline:     opscope view %s\n", name);
-    }
-    buffer_free(&word);
 }
 
 static void conclude(struct launch *launch)
@@ -241,7 +151,7 @@ static void conclude(struct launch *launch)
     const struct run_place *place = &launch->trace.place;
     struct rank_census census = run_place_count_ranks(path);
     bool is_speaker = run_place_is_speaker(place, census);
-    struct findings findings = is_speaker ? print_summary(launch) : (struct findings){0};
+    struct run_findings findings = is_speaker ? print_summary(path) : (struct run_findings){0};
     findings.has_ranks = place->role != RUN_ALONE || census.has_other_ranks;
     if (launch->trace.scratch[0]) {
         run_trace_discard(&launch->trace);
