@@ -31,6 +31,17 @@ static inline struct rank rank_of(int64_t number, int64_t world_size)
     return (struct rank){true, (uint32_t)number, is_sized ? (uint32_t)world_size : 0};
 }
 
+static inline bool rank_equal(struct rank a, struct rank b)
+{
+    return a.is_known == b.is_known && a.number == b.number && a.world_size == b.world_size;
+}
+
+/* Whether the job may have other ranks. */
+static inline bool rank_has_company(struct rank rank)
+{
+    return rank.is_known && rank.world_size != 1;
+}
+
 struct process {
     int64_t pid;
     struct rank rank;
@@ -86,6 +97,7 @@ struct stream {
     int64_t from_ns;
     int64_t to_ns;
     int64_t kept_from_ns;  /* if not 0, earlier events were deleted and only summarised */
+    int64_t cut_ns;        /* if not 0, the reader stops early, and is whole only up to here */
     uint64_t folded_names; /* how often a name past the cap became NAME_FOLDED */
     bool damaged;          /* events are missing, and their number is unknown */
     bool out_of_memory;

@@ -1,7 +1,7 @@
 // The heat map of ranks against steps.
 
 views.ranks = (root, {hasSteps, first, last, columnWidth, period, rows: lists}) => {
-  const LEFT = 112, WIDEST_CELL = 64, SHADES = [0.25, 0.5, 0.75, 1];
+  const LEFT = 120, WIDEST_CELL = 64, SHADES = [0.25, 0.5, 0.75, 1];
   const range = (from, to) => from === to ? `${from}` : `${from}–${to}`;
   const rows = lists.map(([low, high, straggles, cells]) =>
     ({title: `${low === high ? 'Rank' : 'Ranks'} ${range(low, high)}`, straggles, cells}));
