@@ -23,6 +23,19 @@ static void say_what_was_written(const char *name, const struct conversion *resu
             "--min-duration");
 }
 
+/* A recording takes any other name for JSON, as MXNet did. Here it is more likely a mistake. */
+static bool check_extension(const char *name, struct error *error)
+{
+    static const char *const extensions[] = {".pftrace", ".json", ".json.gz", ".ops"};
+    for (size_t i = 0; i < COUNT_OF(extensions); i++)
+        if (text_has_suffix(name, extensions[i]))
+            return true;
+    return error_set(error,
+                     "cannot write '%.800s': the formats are .pftrace, .json, .json.gz and .ops, "
+                     "and the name picks one",
+                     name);
+}
+
 static bool convert(const struct selection *selection, const struct path_list *inputs,
                     const char *name, struct error *error)
 {
@@ -30,7 +43,8 @@ static bool convert(const struct selection *selection, const struct path_list *i
     struct conversion result;
     if (!draft_open(&draft, name, inputs, error))
         return false;
-    bool is_whole = convert_selected(selection, (const char *const *)inputs->paths, inputs->count,
+    bool is_whole = check_extension(name, error) &&
+                    convert_selected(selection, (const char *const *)inputs->paths, inputs->count,
                                      name, &draft.output, &result, error);
     if (!draft_close(&draft, is_whole, error))
         return false;

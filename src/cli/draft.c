@@ -50,11 +50,24 @@ static bool belongs_to_input(const struct stat *output, const char *input)
     return is_part;
 }
 
+/* /dev/stdout may lead to a regular file, such as a log, which the rename would destroy. */
+static bool is_standard_stream(const struct stat *output)
+{
+    struct stat status;
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fstat(fd, &status) == 0 && status.st_dev == output->st_dev &&
+            status.st_ino == output->st_ino)
+            return true;
+    return false;
+}
+
 static bool check_output(const char *path, const struct path_list *inputs, struct error *error)
 {
     struct stat status;
     char journal[PATH_MAX];
     bool exists = stat(path, &status) == 0;
+    if (strcmp(path, "-") == 0 || (exists && is_standard_stream(&status)))
+        return error_set(error, "cannot write '%s': give a file's name, not standard output", path);
     if (exists && !S_ISREG(status.st_mode))
         return error_set(error, "cannot write '%s': it is not a regular file", path);
     for (size_t i = 0; exists && i < inputs->count; i++)
