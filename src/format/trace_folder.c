@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/hash.h"
 #include "format/input.h"
 #include "format/ops/ops_layout.h"
 #include "format/parts.h"
@@ -14,9 +15,23 @@
 
 struct listing {
     struct path_list *list;
+    size_t found; /* these two are of the folder in hand */
     size_t passed_over;
     struct error *error;
+    struct hash_index listed; /* the regular files, by device and inode */
 };
+
+/* A file may be named twice, or both it and a link to it found, and must not count twice. */
+static bool is_listed(const struct listing *listing, const struct stat *file, uint64_t hash)
+{
+    struct hash_search search = hash_search_for(hash);
+    struct stat other;
+    for (uint32_t at; hash_index_next(&listing->listed, &search, &at);)
+        if (stat(listing->list->paths[at], &other) == 0 && other.st_dev == file->st_dev &&
+            other.st_ino == file->st_ino)
+            return true;
+    return false;
+}
 
 static bool append(struct listing *listing, const char *path, size_t size)
 {
@@ -24,8 +39,19 @@ static bool append(struct listing *listing, const char *path, size_t size)
     if (!ARRAY_RESERVE(list->paths, list->capacity, list->count + 1) ||
         !(list->paths[list->count] = strndup(path, size)))
         return error_no_memory(listing->error);
-    list->count++;
-    return true;
+    listing->found++;
+    char *added = list->paths[list->count];
+    struct stat file;
+    /* Parts go by the name, so a name that has them is never dropped. */
+    bool is_file = strcmp(added, "-") != 0 && stat(added, &file) == 0 && S_ISREG(file.st_mode);
+    uint64_t hash = is_file ? hash_mix(hash_mix(0, file.st_dev), file.st_ino) : 0;
+    if (is_file && is_listed(listing, &file, hash) && !parts_exist(added)) {
+        free(added);
+        return true;
+    }
+    uint32_t at = (uint32_t)list->count++;
+    return !is_file || hash_index_add(&listing->listed, hash, at) ||
+           error_no_memory(listing->error);
 }
 
 static bool holds(struct text text, const char *words)
@@ -82,17 +108,16 @@ static bool visit(struct listing *listing, FTS *tree, FTSENT *entry)
 
 static bool list_folder(struct listing *listing, const char *folder)
 {
-    size_t first = listing->list->count;
     char *roots[] = {(char *)folder, NULL};
     FTS *tree = fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, compare_names);
     if (!tree)
         return error_set_errno(listing->error, errno, "cannot read '%s'", folder);
     bool ok = true;
-    listing->passed_over = 0;
+    listing->found = listing->passed_over = 0;
     for (FTSENT *entry; ok && (entry = fts_read(tree));)
         ok = visit(listing, tree, entry);
     fts_close(tree);
-    size_t found = listing->list->count - first;
+    size_t found = listing->found;
     if (ok && !found)
         return error_set(listing->error, "there is no trace in the folder '%.800s'", folder);
     if (ok && listing->passed_over)
@@ -112,6 +137,7 @@ bool trace_paths_expand(const char *const *paths, size_t count, struct path_list
                  ? list_folder(&listing, paths[i])
                  : append(&listing, paths[i], strlen(paths[i]));
     }
+    hash_index_free(&listing.listed);
     return ok;
 }
 

@@ -14,7 +14,8 @@ struct path_list {
 };
 
 /* Appends each path, or for a folder its traces in the order of their names. It goes by content,
- * and leaves out hidden files and recordings that were moved aside. A folder with none fails. */
+ * and leaves out hidden files and recordings that were moved aside. A folder with none fails.
+ * A file is listed once, however many names lead to it. */
 bool trace_paths_expand(const char *const *paths, size_t count, struct path_list *list,
                         struct error *error);
 
