@@ -113,7 +113,8 @@ static void put_context(struct ops_writer *ops, const struct stream *stream, boo
     buffer_put_varint(&body, (uint64_t)stream->to_ns);
     buffer_put_varint(&body, stream->folded_names);
     buffer_put_varint(&body, (is_whole ? OPS_INTERVAL_WHOLE : 0) |
-                                 (stream->damaged ? OPS_INTERVAL_DAMAGED : 0));
+                                 (stream->damaged ? OPS_INTERVAL_DAMAGED : 0) |
+                                 (stream->from_ns > stream->to_ns ? OPS_INTERVAL_EMPTY : 0));
     ops_put_record(&ops->payload, OPS_INTERVAL, &body);
     buffer_free(&body);
 }
@@ -154,7 +155,8 @@ static bool write_block(struct ops_writer *ops, const struct stream *stream, boo
     }
     if (ok ? reported > 0 : ops->base.output->size > 0)
         write_head(ops);
-    ops->block_from_ns = stream->to_ns;
+    if (ops->is_recording) /* a converter's next thread may start at any time */
+        ops->block_from_ns = stream->to_ns;
     ops_encoder_restart(&ops->encoder, stream);
     return ok;
 }
@@ -203,7 +205,6 @@ static void end_stream(struct sink *sink, const struct stream *stream)
         return;
     writer->state.stream_id = os_random_id();
     writer->state.next_number = 0;
-    ops->block_from_ns = 0;
     ops->ends_whole = false;
     ops_encoder_restart(&ops->encoder, NULL);
 }
