@@ -77,4 +77,4 @@ struct window step_cursor_window(void *cursor, const struct stream *stream);
 
 #define STEPS_ADVICE                                                                     \
     "make each step a Frame, or record with profile_layers=true, which makes a step of " \
-    "each optimizer step"
+    "each optimizer step. With torch.profiler, pass a schedule and call its step()"

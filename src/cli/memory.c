@@ -21,6 +21,7 @@ static bool print_report(memory_renderer *render, struct memory_view view, struc
     else if (ok && !view.report->device_count)
         say("the trace has no memory events. To record them, leave profile_memory on, and:\n"
             "  for PyTorch         opscope run -- python train.py\n"
+            "  for torch.profiler  pass profile_memory=True\n"
             "  for any program     opscope run --malloc -- COMMAND\n"
             "  in your allocator   call opscope_allocated() and opscope_freed()");
     return ok;

@@ -31,6 +31,10 @@ static inline struct rank rank_of(int64_t number, int64_t world_size)
     return (struct rank){true, (uint32_t)number, is_sized ? (uint32_t)world_size : 0};
 }
 
+/* From here on, a pid or a tid is most likely a reader's, in place of one that viewers cannot hold.
+ */
+enum { FIRST_STAND_IN_ID = 1000000000 };
+
 struct process {
     int64_t pid;
     struct rank rank;
@@ -160,6 +164,11 @@ void stream_flow(struct stream *stream, struct track *track, uint32_t name, int6
                  uint64_t id, enum flow_phase phase);
 void stream_instant(struct stream *stream, struct track *track, uint32_t name, int64_t time_ns,
                     enum instant_scope scope);
+
+/* The same with arguments, which it takes. They may be NULL. */
+void stream_instant_with(struct stream *stream, struct track *track, uint32_t name, int64_t time_ns,
+                         enum instant_scope scope, struct args *args);
+
 void stream_gap(struct stream *stream, int64_t start_ns, int64_t end_ns, uint64_t dropped);
 
 /* Tells the sink that a span which was restored has begun, or that one which was forgotten is

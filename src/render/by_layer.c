@@ -78,7 +78,8 @@ static const char *advice(const void *analysis)
 {
     return count_rows(analysis) ? NULL
                                 : "No layers were recorded. To get them, set profile_layers=true: "
-                                  "opscope run --set profile_layers=true -- COMMAND";
+                                  "opscope run --set profile_layers=true -- COMMAND (with "
+                                  "torch.profiler, pass with_stack=True)";
 }
 
 /* ---- The table ---- */

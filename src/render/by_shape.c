@@ -26,7 +26,8 @@ static const char *advice(const void *analysis)
     const struct split_stats *stats = analysis;
     if (!stats->has_shapes)
         return "No shapes were recorded. To get them, set record_shapes=true: "
-               "opscope run --set record_shapes=true -- COMMAND";
+               "opscope run --set record_shapes=true -- COMMAND (with torch.profiler, pass "
+               "record_shapes=True)";
     return stats->folded_spans ? "There are too many shapes to list: an operator's later ones are "
                                  "together in \"" NAME_FOLDED "\"."
                                : NULL;

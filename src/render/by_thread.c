@@ -1,6 +1,7 @@
 /* A row for each name on each thread. The table lists the threads, busiest first, and then has a
  * section for each. */
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "render/breakdown.h"
@@ -40,12 +41,28 @@ static int compare_rows(const void *left, const void *right, void *view)
     return order ? order : strcmp(a->key.thread_name, b->key.thread_name);
 }
 
+static bool has_number(const char *name, const char *digits)
+{
+    for (const char *at = name; (at = strstr(at, digits)); at++)
+        if ((at == name || at[-1] == ' ') && (!at[strlen(digits)] || at[strlen(digits)] == ' '))
+            return true;
+    return false;
+}
+
+/* The number is left out if the name says it, or if it only stands in for the name. */
+static void put_label(struct buffer *out, const char *name, const char *unnamed, int64_t number)
+{
+    char digits[24];
+    snprintf(digits, sizeof digits, "%" PRId64, number);
+    buffer_put_text(out, *name ? name : unnamed);
+    if (number && !has_number(name, digits) && !(*name && number >= FIRST_STAND_IN_ID))
+        buffer_printf(out, " %s", digits);
+}
+
 static struct buffer name_thread(const struct split_key *key)
 {
     struct buffer name = {0};
-    buffer_put_text(&name, *key->thread_name ? key->thread_name : "thread");
-    if (key->tid)
-        buffer_printf(&name, " %" PRId64, key->tid);
+    put_label(&name, key->thread_name, "thread", key->tid);
     return name;
 }
 
@@ -54,9 +71,10 @@ static void add_thread(struct grid *grid, const struct stats_view *view,
 {
     const struct split_key *key = &group->key;
     struct buffer name = name_thread(key);
-    if (key->pid)
-        buffer_printf(&name, " of %s %" PRId64, *key->process_name ? key->process_name : "process",
-                      key->pid);
+    if (key->pid || *key->process_name) {
+        buffer_put_text(&name, " of ");
+        put_label(&name, key->process_name, "process", key->pid);
+    }
     if (*key->host)
         buffer_printf(&name, " on %s", key->host);
     int64_t interval_ns = MAX(view->stats->to_ns - view->stats->from_ns, 0);
