@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support import chrome
+from support import chrome, viewers
 from support.foreign import event, naming, pair, reader, span  # noqa: F401 - a fixture
 
 # ruff: noqa: F811 - tests name that fixture
@@ -110,6 +110,121 @@ def test_instants_keep_their_scope(reader):
     events = [event("i", "g", 1, s="g"), event("I", "p", 2, s="p"), event("R", "t", 3)]
     events += [event("n", "t", 4, id=1)]
     assert [e["s"] for e in chrome.instants(reader.converted(events))] == list("gptt")
+
+
+@pytest.mark.parametrize("selection", [[], ["--min-duration", "5us"], ["--from", "1us"]])
+def test_markers_keep_their_arguments_through_every_format(reader, selection):
+    args = {"loss": 0.5, "epoch": 3, "best": True, "path": "a.pt", "scope": "model"}
+    events = [span("around", 0, 9), event("i", "saved", 2, args=args), event("i", "bare", 3, s="g")]
+    path = reader.save(events)
+    for name in ("a.ops", "b.json"):
+        reader.cli("convert", path, "-o", path := reader.folder / name, *selection)
+    assert [e["args"] for e in chrome.instants(reader.converted(path))] == [
+        {
+            "scope": "thread",
+            "loss": 0.5,
+            "epoch": 3,
+            "best": True,
+            "path": "a.pt",
+            "scope_": "model",
+        },
+        {"scope": "global"},
+    ]
+
+
+def test_perfetto_shows_a_markers_arguments(reader):
+    events = [event("i", "saved", 2, args={"epoch": 3, "scope": "model", "": 1})]
+    reader.cli("convert", reader.save(events), "-o", "out.pftrace")
+    query = (
+        "select key, display_value from args join slice using (arg_set_id) where key glob 'debug.*'"
+    )
+    _, rows = viewers.perfetto_import(reader.folder / "out.pftrace", query)
+    assert dict(rows) == {
+        "debug.scope": "thread",
+        "debug.epoch": "3",
+        "debug.scope_": "model",
+        "debug._": "1",
+    }
+
+
+def counters_in(reader, events):
+    """{name: (samples, last)}, which a conversion must not change."""
+    reader.converted(events)
+    found = [
+        {row["name"]: (row["count"], row["last"]) for row in reader.stats(trace).result["counters"]}
+        for trace in (events, reader.folder / "converted.json")
+    ]
+    assert found[0] == found[1]
+    return found[0]
+
+
+def test_a_counters_series_stay_apart_whichever_an_event_has(reader):
+    values = [{"used": 1, "free": 100}, {"used": 2}, {"free": 200}]
+    events = [event("C", "heap", ts, args=args) for ts, args in enumerate(values)]
+    events += [event("C", "io", 0, args={"in": 5}), event("C", "io", 1, args={"out": 6})]
+    events += [event("C", "queue", ts, args={"value": ts}) for ts in range(3)]
+    assert counters_in(reader, events) == {
+        "heap used": (2, 2),
+        "heap free": (2, 200),
+        "io in": (1, 5),
+        "io out": (1, 6),
+        "queue": (3, 2),
+    }
+
+
+def test_an_id_tells_counters_of_one_name_apart(reader):
+    ids = [{"id": 1}, {"id": "1"}, {"id": "0xa"}, {"id2": {"local": 3}}, {}, {"id": None}]
+    events = [event("C", "pool", n, args={"size": n}, **id) for n, id in enumerate(ids)]
+    assert counters_in(reader, events) == {
+        "pool[1]": (2, 1),
+        "pool[0xa]": (1, 2),
+        "pool[3]": (1, 3),
+        "pool": (2, 5),
+    }
+
+
+def test_the_older_async_events_pair_by_name_and_id_and_never_nest(reader):
+    events = pair("SF", "load", 0, 10, id=1) + pair("SF", "parse", 2, 5, id=1)
+    events += pair("SF", "load", 1, 21, id=2)
+    events += [event(ph, "load", 3, id=1, args={"step": ph}) for ph in "Tp"]
+    reading = reader.stats(events)
+    assert (reading.times, reading.warnings) == ({"load": (2, 30, 30), "parse": (1, 3, 3)}, "")
+    assert [e["args"]["step"] for e in chrome.instants(reader.converted(events))] == ["T", "p"]
+
+
+def test_naming_a_process_again_does_not_split_it(reader):
+    events = [naming("process", "app", 7), event("X", "crashed", 0, tid=1), event("B", "work", 1)]
+    events += [naming("process", "app", 7), event("E", "work", 4)]
+    reading = reader.stats(events)
+    assert (reading.times, reading.warnings) == ({"work": (1, 3, 3)}, "")
+
+
+def test_a_threads_label_says_its_number_once(reader):
+    events = [naming("process", "python (GPU 0)", 0), naming("process", "python", 7)]
+    events += [naming("thread", "stream 7", 0, tid=7), naming("thread", "worker 19", 7, tid=9)]
+    events += [span("a", 0, 4, pid=0, tid=7), span("a", 0, 3), span("a", 0, 2, tid=5)]
+    events += [span("a", 0, 1, pid="Spans", tid="Profiler")]
+    lines = reader.cli("stats", reader.save(events), "--by", "thread").stdout.splitlines()
+    assert [line.split("  ")[0] for line in lines if " of " in line][1:] == [
+        "stream 7 of python (GPU 0)",
+        "worker 19 9 of python 7",
+        "thread 5 of python 7",
+        "Profiler of Spans",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("command", "advice"),
+    [
+        ("stats --by shape", "record_shapes=True"),
+        ("stats --by layer", "with_stack=True"),
+        ("stats --by step", "a schedule"),
+        ("memory", "profile_memory=True"),
+    ],
+)
+def test_advice_on_what_is_missing_covers_torch_profiler(reader, command, advice):
+    done = reader.cli(*command.split(), reader.save([span("aten::mm", 0, 1, cat="cpu_op")]))
+    assert advice in " ".join((done.stdout + done.stderr).split())
 
 
 def arrows(written):

@@ -236,3 +236,8 @@ if SAMPLES:  # they are other people's files, so a clone may not have them
         expected = {key: (count, totals[key]) for key, count in counts.items()}
         assert chrome.stats_totals(reader.stats(sample).result) == expected
         assert chrome.totals(reader.converted(sample)) == expected
+
+    @pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.name)
+    def test_samples_say_the_same_as_ops(reader, sample):
+        reader.cli("convert", sample, "-o", "out.ops")
+        assert reader.stats(reader.folder / "out.ops").result == reader.stats(sample).result

@@ -11,6 +11,7 @@ import pytest
 
 from support import chrome, ops_reader
 from support import ops_builder as build
+from support.foreign import naming, reader, span  # noqa: F401 - a fixture
 from support.ops_samples import record, stats  # noqa: F401 - fixtures
 
 # ruff: noqa: F811 - a test names the fixtures that it uses
@@ -223,12 +224,46 @@ def test_an_interrupt_leaves_no_litter(spawn, prefix, tmp_path):
     [
         ([], "-o OUT"),
         (["-o", "out.ops.gz"], "the formats are"),
+        (["-o", "out.csv"], "the formats are"),
+        (["-o", "-"], "not standard output"),
         (["-o", "journals"], "not a regular file"),
         (["-o", "no/folder.json"], "cannot create 'no/folder.json'"),
     ],
 )
 def test_a_bad_output_is_refused(record, refused, arguments, message):
     assert message in refused(record("in.ops"), *arguments)
+
+
+def test_the_file_behind_standard_output_is_not_replaced(record, spawn, prefix, tmp_path):
+    log = tmp_path / "log.json"
+    log.write_text("earlier lines")
+    with log.open("a") as file:
+        command = [prefix / "bin" / "opscope", "convert", record("in.ops"), "-o", log]
+        assert spawn(command, stdout=file).wait() == 2
+    assert log.read_text() == "earlier lines"
+
+
+EPOCH_US = 1_700_000_000_000_000
+
+
+def interval_us(reader, trace):
+    result = reader.stats(trace).result
+    return result["from_ns"] // 1000 - EPOCH_US, result["to_ns"] // 1000 - EPOCH_US
+
+
+@pytest.mark.parametrize(("selection", "expected"), [([], (0, 30)), (["--from", "25us"], (25, 30))])
+def test_a_process_with_no_events_does_not_stretch_an_ops(reader, selection, expected):
+    events = [naming("process", "idle GPU", 1), span("early", EPOCH_US, 5, pid=2)]
+    events += [span("late", EPOCH_US + 20, 10)]
+    reader.cli("convert", reader.save(events), "-o", "out.ops", *selection)
+    assert interval_us(reader, reader.folder / "out.ops") == expected
+
+
+def test_an_ops_starts_with_its_earliest_thread_though_that_is_blocks_later(reader):
+    events = [span("a", EPOCH_US + 10 + n, 1, args={"text": "x" * 1000}) for n in range(600)]
+    events += [span("earliest", EPOCH_US, 1, tid=10)]
+    reader.cli("convert", reader.save(events), "-o", "out.ops")
+    assert interval_us(reader, reader.folder / "out.ops") == (0, 610)
 
 
 def test_an_output_is_replaced_through_its_link(record, cli, stats, tmp_path):

@@ -73,6 +73,29 @@ def test_either_format_comes_from_a_pipe_or_a_file_of_any_name(reader, ops, enco
                 assert json.loads(done.stdout) == expected.result
 
 
+@pytest.mark.parametrize("options", [[], ["--from", "0"]])
+def test_messages_call_an_input_what_the_user_did(reader, ops, options):
+    def said(path, **source):
+        return reader.cli(
+            "stats", path, *options, check=False, text=False, **source
+        ).stderr.decode()
+
+    damaged = ops + b"cut"
+    assert "'standard input' is cut short" in said("-", input=damaged)
+    with reader.save(damaged).open("rb") as file:
+        assert "'standard input' is cut short" in said("-", stdin=file)
+    assert "a.gz' is cut short" in said(reader.save(gzip.compress(damaged), "a.gz"))
+    assert "'/dev/stdin' is cut short" in said("/dev/stdin", input=damaged)
+    assert "cannot read '/dev/stdin': at byte 1" in said("/dev/stdin", input=b"[1]")
+
+
+def test_a_file_counts_once_however_often_it_is_named(reader):
+    path = reader.save(TEXT, "job/a.json")
+    (path.parent / "latest.json").symlink_to("a.json")
+    assert reader.stats(path.parent).times == TIMES
+    assert reader.stats(path, path, path.parent).times == TIMES
+
+
 def test_a_folder_stands_for_the_traces_below_it(reader, ops):
     ranks = {"distributedInfo": {"ranks": list(range(20_000))}, "traceEvents": EVENTS}
     files = {"a.json": json.dumps(ranks), "deep/b": gzip.compress(TEXT.encode()), "c.ops": ops}
@@ -110,6 +133,10 @@ def tar_of(content):
 )
 def test_what_is_mistaken_for_a_trace_is_named(reader, content, cause):
     assert re.search(f"trace.json': at byte 0: .*{cause}", reader.refusal(content))
+
+
+def test_joined_files_are_named_as_such(reader):
+    assert "a second trace follows the first" in reader.refusal(TEXT + "\n" + TEXT)
 
 
 # ---- Malformed events ----

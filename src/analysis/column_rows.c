@@ -1,6 +1,5 @@
 #include "analysis/column_rows.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 #include "analysis/stats_row.h"
@@ -36,20 +35,6 @@ void column_rows_free(struct column_rows *rows)
 
 /* ---- Arguments ---- */
 
-static void put_value(struct buffer *out, const struct arg *arg)
-{
-    if (arg->type == ARG_STRING)
-        buffer_put_json_string(out, arg->string.data);
-    else if (arg->type == ARG_BOOL)
-        buffer_put_text(out, arg->integer ? "true" : "false");
-    else if (arg->type == ARG_INTEGER)
-        buffer_put_decimal(out, arg->integer);
-    else if (isfinite(arg->real))
-        buffer_put_json_double(out, arg->real);
-    else /* as in our Chrome JSON */
-        buffer_put_json_string(out, isnan(arg->real) ? "nan" : arg->real > 0 ? "inf" : "-inf");
-}
-
 static void keep_args(struct column_rows *rows, const struct name_table *names,
                       const struct args *args, struct span_row *row)
 {
@@ -65,7 +50,7 @@ static void keep_args(struct column_rows *rows, const struct name_table *names,
             buffer_put_char(json, json->size ? ',' : '{');
             buffer_put_json_string(json, key);
             buffer_put_char(json, ':');
-            put_value(json, arg);
+            arg_put_json(arg, json);
         }
     }
     if (inputs.name.size || inputs.category.size) {

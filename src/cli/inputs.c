@@ -7,13 +7,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/progress.h"
 #include "base/temporary_file.h"
-#include "format/trace_read.h"
-
-struct spooled_input {
-    int fd;
-    char path[32]; /* empty if this input needed no copy */
-};
 
 static bool copy_all(const char *path, int from, int to, struct error *error)
 {
@@ -27,11 +22,12 @@ static bool copy_all(const char *path, int from, int to, struct error *error)
         if (!file_write_at(to, offset, bytes, (size_t)size))
             return temporary_file_error(error, errno);
         offset += (uint64_t)size;
+        progress_show("copying", path, offset, 0);
     }
 }
 
 /* The copy has no name, so it is gone however this process ends. */
-static bool spool(const char **path, struct spooled_input *copy, struct error *error)
+static bool spool(const char **path, struct stand_in *copy, int *fd, struct error *error)
 {
     bool is_stdin = strcmp(*path, "-") == 0;
     struct stat status;
@@ -39,35 +35,50 @@ static bool spool(const char **path, struct spooled_input *copy, struct error *e
         S_ISREG(status.st_mode) || S_ISDIR(status.st_mode) ||
         (S_ISCHR(status.st_mode) && !is_stdin))
         return true;
-    if ((copy->fd = temporary_file_open()) < 0)
+    if ((*fd = temporary_file_open()) < 0)
         return temporary_file_error(error, errno);
-    snprintf(copy->path, sizeof copy->path, "/proc/self/fd/%d", copy->fd);
+    snprintf(copy->path, sizeof copy->path, "/proc/self/fd/%d", *fd);
+    copy->name = trace_input_name(*path, (struct read_options){0});
     if (is_stdin)
-        return copy_all(*path, STDIN_FILENO, copy->fd, error) &&
-               (dup2(copy->fd, STDIN_FILENO) >= 0 || temporary_file_error(error, errno));
+        return copy_all(copy->name, STDIN_FILENO, *fd, error) &&
+               (dup2(*fd, STDIN_FILENO) >= 0 || temporary_file_error(error, errno));
     int from = open(*path, O_RDONLY | O_CLOEXEC);
     if (from < 0)
         return error_set_errno(error, errno, "cannot read '%s'", *path);
-    bool ok = copy_all(*path, from, copy->fd, error);
+    bool ok = copy_all(*path, from, *fd, error);
     close(from);
     *path = copy->path;
     return ok;
 }
 
+static bool read_all(const struct inputs *inputs, bool is_quiet, struct sink *sink,
+                     struct error *error)
+{
+    struct read_options options = {.is_quiet = is_quiet,
+                                   .stand_ins = inputs->copies,
+                                   .stand_in_count = inputs->copies ? inputs->count : 0};
+    return trace_read(inputs->paths, inputs->count, options, sink, error);
+}
+
+bool inputs_read(const struct inputs *inputs, struct sink *sink, struct error *error)
+{
+    return read_all(inputs, false, sink, error);
+}
+
 bool inputs_preview(struct inputs *inputs, struct sink *sink, struct error *error)
 {
-    if (!inputs->spooled) {
-        inputs->spooled = calloc(inputs->count, sizeof *inputs->spooled);
-        if (!inputs->spooled)
+    if (!inputs->copies) {
+        inputs->copies = calloc(inputs->count, sizeof *inputs->copies);
+        inputs->copy_fds = calloc(inputs->count, sizeof *inputs->copy_fds);
+        if (!inputs->copies || !inputs->copy_fds)
             return error_no_memory(error);
         for (size_t i = 0; i < inputs->count; i++)
-            if (!spool(&inputs->paths[i], &inputs->spooled[i], error))
+            if (!spool(&inputs->paths[i], &inputs->copies[i], &inputs->copy_fds[i], error))
                 return false;
     }
     off_t stdin_offset = lseek(STDIN_FILENO, 0, SEEK_CUR);
     warnings_mute(true);
-    bool ok = trace_read(inputs->paths, inputs->count, (struct read_options){.is_quiet = true},
-                         sink, error);
+    bool ok = read_all(inputs, true, sink, error);
     warnings_mute(false);
     if (stdin_offset >= 0)
         lseek(STDIN_FILENO, stdin_offset, SEEK_SET);
@@ -76,8 +87,9 @@ bool inputs_preview(struct inputs *inputs, struct sink *sink, struct error *erro
 
 void inputs_free(struct inputs *inputs)
 {
-    for (size_t i = 0; inputs->spooled && i < inputs->count; i++)
-        if (inputs->spooled[i].path[0])
-            close(inputs->spooled[i].fd);
-    free(inputs->spooled);
+    for (size_t i = 0; inputs->copies && i < inputs->count; i++)
+        if (inputs->copies[i].name)
+            close(inputs->copy_fds[i]);
+    free(inputs->copies);
+    free(inputs->copy_fds);
 }

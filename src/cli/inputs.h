@@ -5,16 +5,21 @@
 
 #include "base/error.h"
 #include "event/sink.h"
+#include "format/trace_read.h"
 
 /* Set `paths` and `count`, and zero the rest. */
 struct inputs {
     const char **paths;
     size_t count;
-    struct spooled_input *spooled;
+    struct stand_in *copies; /* by input, once it has been previewed. Only a pipe has one */
+    int *copy_fds;
 };
 
 /* A reading ahead of the last, which says nothing of faults that the last will find again. Pipes
  * are first copied into temporary files, and their entries in `paths` are replaced. */
 bool inputs_preview(struct inputs *inputs, struct sink *sink, struct error *error);
+
+/* The last reading. */
+bool inputs_read(const struct inputs *inputs, struct sink *sink, struct error *error);
 
 void inputs_free(struct inputs *inputs);

@@ -7,7 +7,6 @@
 #include "cli/selection.h"
 #include "event/fork.h"
 #include "event/sieve.h"
-#include "format/trace_read.h"
 #include "render/units.h"
 
 /* ---- Patterns ---- */
@@ -253,8 +252,7 @@ static bool read_inputs(struct selected *trace, struct sink *sink, bool is_last,
                         struct error *error)
 {
     struct inputs *inputs = &trace->inputs;
-    return is_last ? trace_read(inputs->paths, inputs->count, (struct read_options){0}, sink, error)
-                   : inputs_preview(inputs, sink, error);
+    return is_last ? inputs_read(inputs, sink, error) : inputs_preview(inputs, sink, error);
 }
 
 static bool read_selected(struct selected *trace, struct sink *sink, bool is_last,

@@ -1,6 +1,9 @@
 #include "event/args.h"
 
+#include <math.h>
 #include <stdlib.h>
+
+#include "base/text.h"
 
 static void release_value(struct arg *arg)
 {
@@ -59,6 +62,20 @@ void args_free(struct args *args)
     for (uint32_t i = 0; args && i < args->count; i++)
         release_value(&args->items[i]);
     free(args);
+}
+
+void arg_put_json(const struct arg *arg, struct buffer *out)
+{
+    if (arg->type == ARG_STRING)
+        buffer_put_json_string(out, arg->string.data);
+    else if (arg->type == ARG_BOOL)
+        buffer_put_text(out, arg->integer ? "true" : "false");
+    else if (arg->type == ARG_INTEGER)
+        buffer_put_decimal(out, arg->integer);
+    else if (isfinite(arg->real))
+        buffer_put_json_double(out, arg->real);
+    else
+        buffer_put_json_string(out, isnan(arg->real) ? "nan" : arg->real > 0 ? "inf" : "-inf");
 }
 
 void arg_encode_value(const struct arg *arg, struct buffer *out)

@@ -1,4 +1,4 @@
-/* The typed arguments of a span. */
+/* The typed arguments of a span or a marker. */
 #pragma once
 
 #include <stdbool.h>
@@ -32,6 +32,9 @@ struct args {
 bool args_set(struct args **args, struct arg arg);
 
 void args_free(struct args *args);
+
+/* The value alone. JSON has no NaN or infinity, so those become strings. */
+void arg_put_json(const struct arg *arg, struct buffer *out);
 
 /* A type, then a value with its size in front. The key is the caller's to write. */
 void arg_encode_value(const struct arg *arg, struct buffer *out);

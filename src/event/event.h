@@ -58,6 +58,13 @@ enum flow_phase { FLOW_START, FLOW_STEP, FLOW_END, FLOW_PHASES };
 
 enum instant_scope { SCOPE_GLOBAL, SCOPE_PROCESS, SCOPE_THREAD, SCOPE_TASK, SCOPE_MARKER, SCOPES };
 
+/* As the argument "scope" spells it in a file for viewers. */
+static inline const char *instant_scope_name(enum instant_scope scope)
+{
+    static const char *const names[SCOPES] = {"global", "process", "thread", "task", "marker"};
+    return names[scope];
+}
+
 struct number {
     bool is_double; /* if so, finite */
     union {
@@ -97,7 +104,10 @@ struct event {
             uint64_t id; /* the same at each point of an arrow, even in another stream */
             enum flow_phase phase;
         } flow;
-        enum instant_scope scope;
+        struct {
+            enum instant_scope scope;
+            struct args *instant_args; /* may be NULL */
+        };
         struct {
             int64_t start_ns;
             uint64_t dropped;

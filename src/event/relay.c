@@ -9,6 +9,7 @@ bool relay_follow_stream(struct relay *relay, const struct stream *in)
     if (!relay->out && !relay->out_of_memory) {
         relay->out = stream_create(relay->next, in->names);
         relay->out_of_memory = !relay->out;
+        relay->shares_names = true;
     }
     struct stream *out = relay->out;
     if (!out)
@@ -74,6 +75,12 @@ struct event *relay_span(struct relay *relay, struct track *twin, const struct e
     return passed;
 }
 
+struct args *relay_marker_args(struct relay *relay, const struct event *marker)
+{
+    bool is_wanted = relay->shares_names && !relay->next->ignores_args;
+    return is_wanted ? copy_args(relay->out, marker->instant_args) : NULL;
+}
+
 void relay_moment(struct relay *relay, struct track *twin, const struct event *event)
 {
     struct stream *out = relay->out;
@@ -85,7 +92,8 @@ void relay_moment(struct relay *relay, struct track *twin, const struct event *e
     else if (event->kind == EVENT_COUNTER)
         stream_counter(out, twin, event->name, event->time_ns, event->counter);
     else if (event->kind == EVENT_INSTANT)
-        stream_instant(out, twin, event->name, event->time_ns, event->scope);
+        stream_instant_with(out, twin, event->name, event->time_ns, event->scope,
+                            relay_marker_args(relay, event));
     else if (event->kind == EVENT_FLOW)
         stream_flow(out, twin, event->name, event->time_ns, event->flow.id, event->flow.phase);
 }

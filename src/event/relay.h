@@ -10,6 +10,7 @@
 struct relay {
     struct sink *next;
     bool out_of_memory;
+    bool shares_names;    /* with its source, so the keys of a marker's arguments hold in both */
     struct stream *out;   /* NULL between streams */
     struct track **twins; /* by the slot of the source's track */
     size_t twin_capacity;
@@ -26,6 +27,9 @@ struct track *relay_follow_track(struct relay *relay, const struct stream *in,
  * Returns the event, which may be changed until the next one is added. */
 struct event *relay_span(struct relay *relay, struct track *twin, const struct event *span,
                          int64_t start_ns, int64_t end_ns);
+
+/* A copy for the caller to free. NULL if there are none, or the next sink has no use for them. */
+struct args *relay_marker_args(struct relay *relay, const struct event *marker);
 
 /* A begin, a sample, a marker or a point of an arrow. */
 void relay_moment(struct relay *relay, struct track *twin, const struct event *event);

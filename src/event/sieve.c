@@ -10,7 +10,7 @@ enum verdict { UNASKED, KEPT, LEFT_OUT };
 
 /* A begin waits until its span is known to be long enough, and what follows it waits behind it. */
 struct waiting {
-    struct event event;
+    struct event event; /* a marker owns its arguments */
     struct allocation allocation;
     uint64_t owner_id; /* the span that a point of an arrow is in */
     bool is_cancelled;
@@ -66,11 +66,27 @@ static void pass_moment(struct passage at, const struct event *event, uint64_t o
         relay_moment(&at.sieve->relay, at.twin, event);
 }
 
+static void drop_first(struct sieve_track *state)
+{
+    const struct event *first = &state->queue[state->head++ % MAX_WAITING].event;
+    if (first->kind == EVENT_INSTANT)
+        args_free(first->instant_args);
+}
+
+static void forget_track(struct sieve_track *state)
+{
+    while (state->head < state->tail)
+        drop_first(state);
+    free(state->queue);
+    *state = (struct sieve_track){0};
+}
+
 static void pass_first(struct passage at)
 {
-    const struct waiting *first = &at.state->queue[at.state->head++ % MAX_WAITING];
+    const struct waiting *first = &at.state->queue[at.state->head % MAX_WAITING];
     if (!first->is_cancelled)
         pass_moment(at, &first->event, first->owner_id);
+    drop_first(at.state);
 }
 
 /* What is open on the track has lasted until `now_ns`. */
@@ -100,6 +116,8 @@ static bool wait_in_turn(struct passage at, const struct event *event, uint64_t 
     if (event->kind == EVENT_COUNTER && event->allocation) {
         last->allocation = *event->allocation;
         last->event.allocation = &last->allocation;
+    } else if (event->kind == EVENT_INSTANT) {
+        last->event.instant_args = relay_marker_args(&at.sieve->relay, event);
     }
     return true;
 }
@@ -190,8 +208,7 @@ static void write_events(struct sink *sink, const struct stream *in, const struc
             if (twin)
                 pass_settled(at, INT64_MAX);
             relay_end_track(relay, track);
-            free(state->queue);
-            *state = (struct sieve_track){0};
+            forget_track(state);
             return;
         } else if (!twin || event->kind == EVENT_TRACK) {
             continue;
@@ -235,7 +252,7 @@ void sieve_free(struct sieve *sieve)
     relay_free(&sieve->relay);
     span_stacks_free(&sieve->open);
     for (size_t i = 0; i < sieve->track_capacity; i++)
-        free(sieve->tracks[i].queue);
+        forget_track(&sieve->tracks[i]);
     free(sieve->tracks);
     free(sieve->name_verdicts);
     sieve->tracks = NULL;

@@ -25,7 +25,7 @@ struct sink {
      * they cover. It returns false, unchanged, if it cannot read them. */
     bool (*summary)(struct sink *sink, struct cursor encoded);
 
-    /* It has no use for spans' arguments, devices or modes, so a source need give only a job's time
+    /* It has no use for arguments, devices or modes, so a source need give only a job's time
      * queued. */
     bool ignores_args;
 };

@@ -26,6 +26,8 @@ static void discard_batch(struct stream *stream)
     for (size_t i = 0; stream->batch_has_args && i < stream->batch_count; i++)
         if (stream->batch[i].kind == EVENT_SPAN)
             args_free(stream->batch[i].span.args);
+        else if (stream->batch[i].kind == EVENT_INSTANT)
+            args_free(stream->batch[i].instant_args);
     stream->batch_has_args = false;
     stream->batch_count = 0;
 }
@@ -395,8 +397,16 @@ void stream_report(struct stream *stream, struct track *track, uint32_t name, in
 void stream_instant(struct stream *stream, struct track *track, uint32_t name, int64_t time_ns,
                     enum instant_scope scope)
 {
+    stream_instant_with(stream, track, name, time_ns, scope, NULL);
+}
+
+void stream_instant_with(struct stream *stream, struct track *track, uint32_t name, int64_t time_ns,
+                         enum instant_scope scope, struct args *args)
+{
     add_event(stream, track,
-              (struct event){EVENT_INSTANT, .name = name, .time_ns = time_ns, .scope = scope});
+              (struct event){EVENT_INSTANT, .name = name, .time_ns = time_ns, .scope = scope,
+                             .instant_args = args});
+    stream->batch_has_args |= args != NULL;
 }
 
 void stream_gap(struct stream *stream, int64_t start_ns, int64_t end_ns, uint64_t dropped)

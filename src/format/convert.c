@@ -65,7 +65,8 @@ static bool index_trace(const char *path, struct read_options options, struct op
 {
     struct part_list parts = {0};
     const char *input = trace_input_path(path);
-    bool ok = (!trace_is_ops(input) || ops_index_add(index, input, error)) &&
+    bool ok = (!trace_is_ops(input) ||
+               ops_index_add_as(index, input, trace_input_name(path, options), error)) &&
               (options.skips_parts || parts_list(path, &parts, error));
     for (size_t i = 0; ok && i < parts.count; i++)
         ok = parts.items[i].is_gathered || ops_index_add(index, parts.items[i].path, error);
@@ -102,7 +103,7 @@ static void copy_blocks(struct ops_index *index, struct output *output)
     for (size_t i = 0; ok && i < index->block_count; i++) {
         const struct ops_block *block = &index->blocks[i];
         struct text stored;
-        progress_show("copying", index->paths[block->file], i, index->block_count);
+        progress_show("copying", index->files[block->file].name, i, index->block_count);
         if (ops_index_read_stored(index, block, &stored))
             ok = output_append(output, &block->header, sizeof block->header, 0) &&
                  output_append(output, stored.data, stored.size, 0);

@@ -20,6 +20,14 @@ const char *trace_input_path(const char *path)
     return strcmp(path, "-") == 0 ? "/dev/stdin" : path;
 }
 
+const char *trace_input_name(const char *path, struct read_options options)
+{
+    for (size_t i = 0; i < options.stand_in_count; i++)
+        if (options.stand_ins[i].name && strcmp(options.stand_ins[i].path, path) == 0)
+            return options.stand_ins[i].name;
+    return strcmp(path, "-") == 0 ? "standard input" : path;
+}
+
 bool trace_is_ops(const char *path)
 {
     struct stat status;
@@ -54,7 +62,7 @@ static bool add_copy(struct reading *reading, struct input *input)
     reading->copies[reading->copy_count++] = fd;
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    return ops_index_add(&reading->index, path, reading->error);
+    return ops_index_add_as(&reading->index, path, input_path(input), reading->error);
 }
 
 /* Things that are easily taken for a trace. NULL if it is none of them. */
@@ -103,18 +111,19 @@ static bool read_by_content(struct reading *reading, int fd, const char *path)
 static bool read_file(struct reading *reading, const char *path, bool has_parts)
 {
     bool is_stdin = strcmp(path, "-") == 0;
+    const char *name = trace_input_name(path, reading->options);
     int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) != 0)
         return (errno == ENOENT && has_parts) ||
-               error_set_errno(reading->error, errno, "cannot read '%s'", path);
+               error_set_errno(reading->error, errno, "cannot read '%s'", name);
     bool is_empty = S_ISREG(status.st_mode) && status.st_size == 0;
     bool is_ops = ops_file_is_recognized(fd) || (is_empty && text_has_suffix(path, ".ops"));
     if (!is_ops && !(is_empty && has_parts))
-        return read_by_content(reading, fd, is_stdin ? "standard input" : path);
+        return read_by_content(reading, fd, name);
     close(fd);
     return (is_empty && has_parts) ||
-           ops_index_add(&reading->index, trace_input_path(path), reading->error);
+           ops_index_add_as(&reading->index, trace_input_path(path), name, reading->error);
 }
 
 struct outlook {

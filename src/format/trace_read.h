@@ -6,10 +6,18 @@
 #include "base/error.h"
 #include "event/sink.h"
 
+/* A copy of an input, and what the user called that. */
+struct stand_in {
+    char path[32];
+    const char *name;
+};
+
 struct read_options {
     bool skips_parts; /* read the named files alone */
     bool is_fresh;    /* they were written a moment ago: check only the blocks that are decoded */
     bool is_quiet;    /* about recordings under way and journals that wait */
+    const struct stand_in *stand_ins;
+    size_t stand_in_count;
 };
 
 /* Reads the files, with the parts of each, as one trace. "-" is standard input, and a folder
@@ -19,5 +27,8 @@ bool trace_read(const char *const *paths, size_t count, struct read_options opti
 
 /* A path that opens the same input as `path`, which may be "-". */
 const char *trace_input_path(const char *path);
+
+/* What messages call an input. */
+const char *trace_input_name(const char *path, struct read_options options);
 
 bool trace_is_ops(const char *path);

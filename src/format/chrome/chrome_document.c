@@ -317,8 +317,11 @@ static void read_text(struct document *document)
                                              ? "the file is empty"
                                              : "not a trace: it is neither JSON nor .ops");
     }
-    json_window_peek(window);
-    if (is_whole && window->scan.at < window->scan.end)
+    char next = json_window_peek(window);
+    if (is_whole && next == first)
+        refuse_here(document, "a second trace follows the first: name the files, or their folder, "
+                              "instead of joining them");
+    else if (is_whole && window->scan.at < window->scan.end)
         stop_expecting(document, "the end of the file");
 }
 

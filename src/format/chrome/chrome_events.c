@@ -1,7 +1,6 @@
 #include "format/chrome/chrome_events.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -76,20 +75,6 @@ static void put_key(struct buffer *out, const char *key, bool *is_first)
     buffer_put_char(out, ':');
 }
 
-static void put_arg_value(struct buffer *out, const struct arg *arg)
-{
-    if (arg->type == ARG_STRING)
-        buffer_put_json_string(out, arg->string.data);
-    else if (arg->type == ARG_BOOL)
-        buffer_put_text(out, arg->integer ? "true" : "false");
-    else if (arg->type == ARG_INTEGER)
-        buffer_put_decimal(out, arg->integer);
-    else if (isfinite(arg->real))
-        buffer_put_json_double(out, arg->real);
-    else /* JSON has no such numbers */
-        buffer_put_json_string(out, isnan(arg->real) ? "nan" : arg->real > 0 ? "inf" : "-inf");
-}
-
 /* `unfinished_on` points to the tid that began an unfinished span, or is NULL. */
 static void put_ending(struct buffer *out, const struct name *name, const struct name_table *names,
                        const struct args *args, const int64_t *unfinished_on)
@@ -114,7 +99,7 @@ static void put_ending(struct buffer *out, const struct name *name, const struct
         if (slice_key_is_taken(key, name, unfinished_on))
             key = slice_rename_key(key, renamed);
         put_key(out, key, &is_first);
-        put_arg_value(out, &args->items[i]);
+        arg_put_json(&args->items[i], out);
     }
     buffer_put_text(out, is_first ? "}" : "}}");
 }
@@ -225,19 +210,27 @@ void chrome_put_flow(struct buffer *out, const struct chrome_place *place, const
 }
 
 void chrome_put_instant(struct buffer *out, const struct chrome_place *place,
-                        const struct name *name, const struct event *event)
+                        const struct name_table *names, const struct event *event)
 {
     /* Chrome has three scopes. MXNet draws its other two across the process. */
-    static const char *const scopes[SCOPES] = {
-        ",\"s\":\"g\",\"args\":{\"scope\":\"global\"}}",
-        ",\"s\":\"p\",\"args\":{\"scope\":\"process\"}}",
-        ",\"s\":\"t\",\"args\":{\"scope\":\"thread\"}}",
-        ",\"s\":\"p\",\"args\":{\"scope\":\"task\"}}",
-        ",\"s\":\"p\",\"args\":{\"scope\":\"marker\"}}",
-    };
+    static const char letters[SCOPES] = {'g', 'p', 't', 'p', 'p'};
+    const struct name *name = &names->names[event->name];
+    const struct args *args = event->instant_args;
+    bool is_first = true;
     put_opening(out, 'i', name->category, name->name);
     put_place(out, place, event->time_ns);
-    buffer_put_text(out, scopes[event->scope]);
+    buffer_put_text(out, ",\"s\":\"");
+    buffer_put_char(out, letters[event->scope]);
+    buffer_put_char(out, '"');
+    put_key(out, "scope", &is_first);
+    buffer_put_json_string(out, instant_scope_name(event->scope));
+    for (uint32_t i = 0; args && i < args->count; i++) {
+        const char *key = names->names[args->items[i].key].name;
+        char renamed[SLICE_RENAMED_KEY_BYTES];
+        put_key(out, strcmp(key, "scope") == 0 ? slice_rename_key(key, renamed) : key, &is_first);
+        arg_put_json(&args->items[i], out);
+    }
+    buffer_put_text(out, "}}");
 }
 
 void chrome_put_gap(struct buffer *out, const struct chrome_place *place, int64_t from_ns,

@@ -37,7 +37,7 @@ void chrome_put_counter(struct buffer *out, const struct chrome_place *place,
 void chrome_put_flow(struct buffer *out, const struct chrome_place *place, const struct name *name,
                      const struct event *event);
 void chrome_put_instant(struct buffer *out, const struct chrome_place *place,
-                        const struct name *name, const struct event *event);
+                        const struct name_table *names, const struct event *event);
 void chrome_put_gap(struct buffer *out, const struct chrome_place *place, int64_t from_ns,
                     int64_t to_ns, uint64_t dropped);
 void chrome_put_process_name(struct buffer *out, const struct process *process, int64_t pid,

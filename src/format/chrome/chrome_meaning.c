@@ -8,6 +8,7 @@
 #include "format/chrome/json_number.h"
 
 enum { MAX_GPUS = 1024, FINGERPRINTED_EVENTS = 1024 };
+enum { MAX_COUNTER_NAME_BYTES = 4 * KIB }; /* it is looked up for each series */
 
 void chrome_meaning_free(struct chrome_meaning *meaning)
 {
@@ -74,10 +75,12 @@ static void take_unfinished(struct chrome_meaning *meaning, struct name_key *key
     if (!take_mark(meaning, "unfinished", JSON_TRUE).size)
         return;
     span->kind = CHROME_UNFINISHED;
+    struct chrome_process *process = chrome_trace_process(meaning->trace, meaning->pid);
+    if (process)
+        process->is_over = true;
     key->category = take_mark(meaning, "category", JSON_STRING);
     if (json_number_scaled(take_mark(meaning, "tid", JSON_NUMBER), 0, &tid))
-        span->thread = chrome_trace_thread(
-            meaning->trace, chrome_trace_process(meaning->trace, meaning->pid), tid, false);
+        span->thread = chrome_trace_thread(meaning->trace, process, tid, false);
 }
 
 static void take_device_and_mode(struct chrome_meaning *meaning, struct name_key *key)
@@ -168,23 +171,35 @@ static void add_begin_or_end(struct chrome_meaning *meaning, enum chrome_kind ki
     chrome_put_unpaired(meaning->trace, &item);
 }
 
-/* An id holds for the whole trace, unless it is "local" to its process. */
+struct event_id {
+    struct text text;
+    bool is_local; /* to its process. Any other holds for the whole trace */
+};
+
+static struct event_id find_id(struct chrome_meaning *meaning)
+{
+    struct parsed_event *event = &meaning->event;
+    if (event->id.type)
+        return (struct event_id){event->id.type == JSON_NULL ? text_of("") : json_text(&event->id),
+                                 false};
+    parsed_members_scan(&meaning->other, event->id2);
+    struct text global = parsed_member_text(&meaning->other, "global");
+    return (struct event_id){global.size ? global : parsed_member_text(&meaning->other, "local"),
+                             !global.size};
+}
+
 static bool find_async_group(struct chrome_meaning *meaning, uint64_t *group)
 {
     struct parsed_event *event = &meaning->event;
-    struct text id = json_text(&event->id);
-    uint64_t process = 0;
-    if (!event->id.type) {
-        parsed_members_scan(&meaning->other, event->id2);
-        id = parsed_member_text(&meaning->other, "global");
-        if (!id.size && (id = parsed_member_text(&meaning->other, "local")).size)
-            process = hash_mix(1, (uint64_t)event->pid.number);
-    }
+    struct event_id id = find_id(meaning);
+    uint64_t process = id.is_local ? hash_mix(1, (uint64_t)event->pid.number) : 0;
     *group = hash_text(
         hash_text(hash_text(process, json_text(&event->category)), json_text(&event->id_scope)),
-        id);
+        id.text);
+    if (event->phase == 'S' || event->phase == 'F') /* the older kind, which does not nest */
+        *group = hash_text(*group, json_text(&event->name));
     *group |= (uint64_t)1 << 63; /* so that it is no thread's */
-    return event->id.type || id.size;
+    return event->id.type || id.text.size;
 }
 
 static void add_async(struct chrome_meaning *meaning, enum chrome_kind kind)
@@ -241,20 +256,24 @@ static bool read_own_allocation(struct chrome_meaning *meaning, struct chrome_al
     return true;
 }
 
-/* A single series takes the event's name. Several are "name key", as Perfetto shows them. */
-static uint32_t series_name(struct chrome_meaning *meaning, struct text label)
+/* An id tells counters of one name apart: "NAME[ID]", as chrome://tracing shows them. */
+static struct name_key counter_key(struct chrome_meaning *meaning)
 {
     struct name_key key = name_key_of(&meaning->event);
+    struct text id = find_id(meaning).text;
     struct buffer *name = &meaning->spelling;
-    if (meaning->args.count > 1) {
-        buffer_clear(name);
-        buffer_append(name, key.name.data, utf8_prefix(key.name, KIB)); /* it is copied for each */
-        buffer_put_char(name, ' ');
-        buffer_append(name, label.data, label.size);
-        meaning->trace->out_of_memory |= name->failed;
-        key.name = name->failed ? key.name : (struct text){name->data, name->size};
-    }
-    return chrome_trace_name(meaning->trace, key);
+    if (meaning->args.count > 1)
+        key.name.size = utf8_prefix(key.name, MAX_COUNTER_NAME_BYTES);
+    if (!id.size)
+        return key;
+    buffer_clear(name);
+    buffer_append(name, key.name.data, key.name.size);
+    buffer_put_char(name, '[');
+    buffer_append(name, id.data, utf8_prefix(id, MAX_COUNTER_NAME_BYTES));
+    buffer_put_char(name, ']');
+    meaning->trace->out_of_memory |= name->failed;
+    key.name = name->failed ? key.name : (struct text){name->data, name->size};
+    return key;
 }
 
 /* These wait with the unpaired events, as an MXNet trace may move them to another process. */
@@ -266,6 +285,7 @@ static void add_counter(struct chrome_meaning *meaning)
         return;
     }
     struct parsed_members *args = chrome_meaning_args(meaning);
+    struct name_key counter = counter_key(meaning);
     meaning->trace->skipped[SKIPPED_COUNTER] += !args->count;
     for (size_t i = 0; i < args->count; i++) {
         struct number value;
@@ -275,7 +295,7 @@ static void add_counter(struct chrome_meaning *meaning)
         }
         struct chrome_item sample =
             item_of(meaning, value.is_double ? CHROME_DOUBLE_SAMPLE : CHROME_INTEGER_SAMPLE);
-        sample.name = series_name(meaning, args->items[i].key);
+        sample.name = chrome_trace_series(meaning->trace, counter, args->items[i].key);
         sample.value = (uint64_t)value.integer;
         chrome_put_unpaired(meaning->trace, &sample);
     }
@@ -294,16 +314,19 @@ static bool read_gap(struct chrome_meaning *meaning, struct chrome_gap *gap)
     return true;
 }
 
-/* The format has three scopes. Our writer names the other two in an argument. */
-static enum instant_scope scope_of(struct chrome_meaning *meaning)
+/* The format has three scopes. Our writer names those and two more in an argument. */
+static enum instant_scope take_scope(struct chrome_meaning *meaning)
 {
     struct text named = parsed_member_text(chrome_meaning_args(meaning), "scope");
     char letter = meaning->event.instant_scope;
-    if (text_is(named, "task"))
-        return SCOPE_TASK;
-    if (text_is(named, "marker"))
-        return SCOPE_MARKER;
-    return letter == 'g' ? SCOPE_GLOBAL : letter == 'p' ? SCOPE_PROCESS : SCOPE_THREAD;
+    enum instant_scope scope = text_is(named, instant_scope_name(SCOPE_TASK))     ? SCOPE_TASK
+                               : text_is(named, instant_scope_name(SCOPE_MARKER)) ? SCOPE_MARKER
+                               : letter == 'g'                                    ? SCOPE_GLOBAL
+                               : letter == 'p'                                    ? SCOPE_PROCESS
+                                                                                  : SCOPE_THREAD;
+    if (text_is(named, instant_scope_name(scope)))
+        take_mark(meaning, "scope", JSON_STRING);
+    return scope;
 }
 
 static void add_instant(struct chrome_meaning *meaning)
@@ -316,10 +339,12 @@ static void add_instant(struct chrome_meaning *meaning)
         return;
     }
     item.name = plain_name(meaning);
-    item.value = scope_of(meaning);
+    item.value = take_scope(meaning);
     if (read_gap(meaning, &gap)) {
         item.kind = CHROME_GAP;
         item.value = spool_put(&meaning->trace->spool, &gap, sizeof gap);
+    } else if (meaning->trace->wants_args) {
+        item.value += chrome_meaning_store_args(meaning) * SCOPES;
     }
     chrome_put_unpaired(meaning->trace, &item);
 }
@@ -353,14 +378,16 @@ static void add_other(struct chrome_meaning *meaning)
     char phase = phase_of(&meaning->event);
     if (phase == 'M')
         chrome_meaning_add_metadata(meaning);
-    else if (!phase || !strchr("XBEbeCiInRstf", phase))
+    else if (!phase || !strchr("XBEbeSFCiInRTpstf", phase))
         trace->skipped_by_phase[phase > ' ' && phase <= '~' ? phase : 0]++;
     else if (!meaning->event.ts.is_valid)
         trace->skipped[SKIPPED_FOR_TIME]++;
     else if (phase == 'B' || phase == 'E')
         add_begin_or_end(meaning, phase == 'B' ? CHROME_BEGIN : CHROME_END);
-    else if (phase == 'b' || phase == 'e')
-        add_async(meaning, phase == 'b' ? CHROME_ASYNC_BEGIN : CHROME_ASYNC_END);
+    else if (phase == 'b' || phase == 'S')
+        add_async(meaning, CHROME_ASYNC_BEGIN);
+    else if (phase == 'e' || phase == 'F')
+        add_async(meaning, CHROME_ASYNC_END);
     else if (phase == 'C')
         add_counter(meaning);
     else if (phase == 's' || phase == 't')

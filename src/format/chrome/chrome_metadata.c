@@ -5,7 +5,7 @@
  * on another host, is to be another process: one that followed an exec, or shares a number. */
 static bool is_next_image(const struct chrome_process *process, struct text host)
 {
-    return (process->name && process->has_unfinished) ||
+    return (process->name && process->is_over) ||
            (process->host && host.size && !text_is(host, process->host));
 }
 

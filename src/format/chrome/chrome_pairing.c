@@ -35,6 +35,9 @@ static void pass_on(struct pairing *pairing, struct chrome_item item, enum chrom
 {
     bool is_async = item.kind == CHROME_ASYNC_BEGIN;
     item.kind = kind;
+    if ((kind == CHROME_INTEGER_SAMPLE || kind == CHROME_DOUBLE_SAMPLE) &&
+        (item.name = chrome_trace_series_name(pairing->trace, item.name)) == NO_NAME)
+        return;
     if (pairing->trace->is_mxnet)
         mxnet_move(&pairing->mxnet, &item);
     else if (is_async)

@@ -164,6 +164,19 @@ static void fetch(struct replay *replay, uint64_t place, void *value, size_t siz
     memcpy(value, stored.at, MIN(size, cursor_left(&stored)));
 }
 
+static void replay_marker(struct replay *replay, const struct chrome_item *marker)
+{
+    uint64_t place = marker->value / SCOPES;
+    struct cursor run = place ? spool_get(&replay->trace->spool, place) : cursor_over("", 0);
+    struct args *args = NULL;
+    while (cursor_left(&run)) {
+        struct arg arg = {.key = (uint32_t)cursor_varint(&run)};
+        replay->trace->out_of_memory |= arg_decode_value(&arg, &run) && !args_set(&args, arg);
+    }
+    stream_instant_with(replay->stream, replay->track, marker->name, marker->time_ns,
+                        (enum instant_scope)(marker->value % SCOPES), args);
+}
+
 /* A span holds a point at its own last moment. */
 static void replay_point(struct replay *replay, const struct chrome_item *point)
 {
@@ -183,8 +196,7 @@ static void replay_point(struct replay *replay, const struct chrome_item *point)
         stream_cover(stream, start_ns);
         stream_gap(stream, start_ns, time_ns, gap.dropped);
     } else if (point->kind == CHROME_INSTANT) {
-        stream_instant(stream, replay->track, point->name, time_ns,
-                       (enum instant_scope)point->value);
+        replay_marker(replay, point);
     } else if (point->kind < CHROME_FLOW_START) {
         struct number value = {point->kind == CHROME_DOUBLE_SAMPLE,
                                .integer = (int64_t)point->value};
@@ -221,8 +233,10 @@ static void replay_item(struct replay *replay, struct chrome_item *item)
 /* The same in every file, far from real ids, and below those of lanes. */
 static int64_t small_id(int64_t id)
 {
-    enum { FIRST = 1000000000, COUNT = 800000000 };
-    return parsed_id_is_small(id) ? id : FIRST + (int64_t)(hash_mix(0, (uint64_t)id) % COUNT);
+    enum { COUNT = 800000000 };
+    return parsed_id_is_small(id)
+               ? id
+               : FIRST_STAND_IN_ID + (int64_t)(hash_mix(0, (uint64_t)id) % COUNT);
 }
 
 static void start_thread(struct replay *replay, uint32_t number)

@@ -49,6 +49,7 @@ void chrome_trace_free(struct chrome_trace *trace)
         free(trace->threads[i].name);
     free(trace->processes);
     free(trace->threads);
+    free(trace->series);
     free(trace->host);
     hash_index_free(&trace->process_index);
     hash_index_free(&trace->thread_index);
@@ -84,6 +85,39 @@ uint32_t chrome_trace_name(struct chrome_trace *trace, struct name_key key)
         trace->name_bytes += strlen(held->category) + strlen(held->name) + strlen(held->device);
     }
     trace->out_of_memory |= name == NO_NAME;
+    return name;
+}
+
+/* A stand-in has the key where a device would be. */
+uint32_t chrome_trace_series(struct chrome_trace *trace, struct name_key counter, struct text key)
+{
+    uint32_t name = chrome_trace_name(trace, counter);
+    counter.device = key;
+    uint32_t series = chrome_trace_name(trace, counter);
+    if (name == NO_NAME || series == NO_NAME ||
+        !ARRAY_RESERVE(trace->series, trace->series_capacity, (size_t)name + 1)) {
+        trace->out_of_memory = true;
+        return NO_NAME;
+    }
+    uint32_t *known = &trace->series[name];
+    *known = !*known || *known == series + 1 ? series + 1 : CHROME_SEVERAL_SERIES;
+    return series;
+}
+
+uint32_t chrome_trace_series_name(struct chrome_trace *trace, uint32_t series)
+{
+    struct name held = trace->names.names[series];
+    struct name_key key = {text_of(held.category), text_of(held.name), text_of(""), false};
+    uint32_t name = chrome_trace_name(trace, key);
+    if (!held.device[0] || name >= trace->series_capacity ||
+        trace->series[name] != CHROME_SEVERAL_SERIES)
+        return name;
+    struct buffer spelling = {0};
+    buffer_printf(&spelling, "%s %s", held.name, held.device);
+    key.name = text_of(buffer_text(&spelling));
+    name = chrome_trace_name(trace, key);
+    trace->out_of_memory |= spelling.failed;
+    buffer_free(&spelling);
     return name;
 }
 

@@ -24,14 +24,15 @@ enum {
 };
 
 #define NO_THREAD UINT32_MAX
+#define CHROME_SEVERAL_SERIES UINT32_MAX
 
 enum chrome_kind {
     CHROME_SPAN,
     CHROME_UNFINISHED,
-    CHROME_INTEGER_SAMPLE,
+    CHROME_INTEGER_SAMPLE, /* until they are paired, these two are named by chrome_trace_series() */
     CHROME_DOUBLE_SAMPLE,
     CHROME_ALLOCATION, /* value: where its chrome_allocation is in the spool */
-    CHROME_INSTANT,    /* value: its scope */
+    CHROME_INSTANT,    /* value: where its arguments are, times SCOPES, plus its scope */
     CHROME_GAP,        /* value: where its chrome_gap is */
     CHROME_FLOW_START, /* value: its id. These three are in the order of enum flow_phase */
     CHROME_FLOW_STEP,
@@ -81,6 +82,7 @@ struct chrome_process {
     char *host;
     struct rank rank;
     bool has_unfinished;
+    bool is_over;           /* our writer has listed its unfinished spans */
     bool is_merged;         /* its events were moved to another */
     uint32_t current_image; /* in a pid's first image: the place of its latest */
     int64_t latest_ns;
@@ -111,6 +113,8 @@ struct chrome_trace {
 
     struct name_table names;
     size_t name_bytes;
+    uint32_t *series; /* by a counter's name: 0, its only series plus 1, or CHROME_SEVERAL_SERIES */
+    size_t series_capacity;
     struct chrome_process *processes;
     size_t process_count;
     size_t process_capacity;
@@ -146,6 +150,12 @@ bool chrome_trace_check(const struct chrome_trace *trace, struct error *error);
 
 /* Past the limits it is NAME_FOLDED. NO_NAME if there is no memory. */
 uint32_t chrome_trace_name(struct chrome_trace *trace, struct name_key key);
+
+/* A counter with one series in the whole file keeps its name. Several are "NAME KEY", as Perfetto
+ * shows them. An event need not have them all, so the first of these gives a stand-in, and the
+ * second turns it into the name once all have been read. */
+uint32_t chrome_trace_series(struct chrome_trace *trace, struct name_key counter, struct text key);
+uint32_t chrome_trace_series_name(struct chrome_trace *trace, uint32_t series);
 
 /* The latest image of a pid. These return NULL or NO_THREAD past the limit, or without memory. */
 struct chrome_process *chrome_trace_process(struct chrome_trace *trace, int64_t pid);

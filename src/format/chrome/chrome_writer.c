@@ -354,7 +354,7 @@ static void write_events(struct sink *sink, const struct stream *stream, const s
         } else if (event->kind == EVENT_FLOW) {
             chrome_put_flow(&chrome->text, &place, &names->names[event->name], event);
         } else if (event->kind == EVENT_INSTANT) {
-            chrome_put_instant(&chrome->text, &place, &names->names[event->name], event);
+            chrome_put_instant(&chrome->text, &place, names, event);
         } else if (event->kind == EVENT_GAP) {
             chrome_put_gap(&chrome->text, &place, event->gap.start_ns, event->time_ns,
                            event->gap.dropped);

@@ -88,7 +88,7 @@ static bool read_interval(struct ops_decoder *decoder, struct cursor *body,
     uint64_t flags = cursor_varint(body);
     facts->is_whole = flags & OPS_INTERVAL_WHOLE;
     decoder->stream->damaged |= (flags & OPS_INTERVAL_DAMAGED) != 0;
-    if (!body->failed) {
+    if (!body->failed && !(flags & OPS_INTERVAL_EMPTY)) {
         stream_cover(decoder->stream, facts->from_ns);
         stream_cover(decoder->stream, facts->to_ns);
     }
@@ -235,9 +235,12 @@ static void read_instant(struct ops_decoder *decoder, struct run *run, struct cu
     int64_t time_ns = read_extra_time(decoder, run, body);
     uint32_t name = read_numbered(&decoder->block_names, body);
     uint64_t scope = cursor_varint(body);
-    if (!body->failed)
-        stream_instant(decoder->stream, run->track, name, time_ns,
-                       scope < SCOPES ? (enum instant_scope)scope : SCOPE_THREAD);
+    struct args *args = cursor_left(body) ? read_counted_args(decoder, body) : NULL;
+    if (body->failed)
+        args_free(args);
+    else
+        stream_instant_with(decoder->stream, run->track, name, time_ns,
+                            scope < SCOPES ? (enum instant_scope)scope : SCOPE_THREAD, args);
 }
 
 static uint64_t read_difference(uint64_t *previous, struct cursor *body)

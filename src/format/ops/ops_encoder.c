@@ -294,6 +294,7 @@ static void put_event(struct ops_encoder *encoder, const struct stream *stream,
     case EVENT_INSTANT:
         put_moment_and_name(encoder, stream, event);
         buffer_put_varint(body, event->scope);
+        put_counted_args(encoder, stream, event->instant_args);
         put_extra(encoder, OPS_EXTRA_INSTANT);
         break;
     case EVENT_GAP:

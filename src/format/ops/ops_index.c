@@ -23,7 +23,7 @@ static bool open_file(struct ops_index *index, size_t file)
         return true;
     if (index->has_open_file)
         close(index->fd);
-    index->fd = open(index->paths[file], O_RDONLY | O_CLOEXEC);
+    index->fd = open(index->files[file].path, O_RDONLY | O_CLOEXEC);
     index->open_file = file;
     index->has_open_file = index->fd >= 0;
     return index->has_open_file;
@@ -111,7 +111,7 @@ static bool refuse_version(const char *path, uint32_t version, struct error *err
 
 static bool scan(struct ops_index *index, uint64_t size, struct error *error)
 {
-    const char *path = index->paths[index->open_file];
+    const char *path = index->files[index->open_file].name;
     unsigned warnings = 0;
     uint64_t bad_payload_bytes = 0;
     index->sound_size = 0;
@@ -151,18 +151,24 @@ static bool scan(struct ops_index *index, uint64_t size, struct error *error)
     return true;
 }
 
-bool ops_index_add(struct ops_index *index, const char *path, struct error *error)
+bool ops_index_add_as(struct ops_index *index, const char *path, const char *name,
+                      struct error *error)
 {
     struct stat status;
-    char *copy = strdup(path);
-    if (!copy || !ARRAY_RESERVE(index->paths, index->path_capacity, index->path_count + 1)) {
-        free(copy);
+    if (!ARRAY_RESERVE(index->files, index->file_capacity, index->file_count + 1))
         return error_no_memory(error);
-    }
-    index->paths[index->path_count++] = copy;
-    if (!open_file(index, index->path_count - 1) || fstat(index->fd, &status) != 0)
-        return error_set_errno(error, errno, "cannot read '%s'", path);
+    struct ops_indexed_file *file = &index->files[index->file_count++];
+    *file = (struct ops_indexed_file){strdup(path), strdup(name)};
+    if (!file->path || !file->name)
+        return error_no_memory(error);
+    if (!open_file(index, index->file_count - 1) || fstat(index->fd, &status) != 0)
+        return error_set_errno(error, errno, "cannot read '%s'", name);
     return scan(index, (uint64_t)status.st_size, error);
+}
+
+bool ops_index_add(struct ops_index *index, const char *path, struct error *error)
+{
+    return ops_index_add_as(index, path, path, error);
 }
 
 /* Events and summaries are numbered together, and come after the blocks that describe them. */
@@ -202,7 +208,7 @@ void ops_index_sort(struct ops_index *index)
 
 void ops_index_warn(const struct ops_index *index, const struct ops_block *block, const char *what)
 {
-    warn("'%s': the block at byte %" PRIu64 " %s", index->paths[block->file],
+    warn("'%s': the block at byte %" PRIu64 " %s", index->files[block->file].name,
          block->payload_offset - sizeof block->header, what);
 }
 
@@ -243,9 +249,11 @@ void ops_index_free(struct ops_index *index)
 {
     if (index->has_open_file)
         close(index->fd);
-    for (size_t i = 0; i < index->path_count; i++)
-        free(index->paths[i]);
-    free(index->paths);
+    for (size_t i = 0; i < index->file_count; i++) {
+        free(index->files[i].path);
+        free(index->files[i].name);
+    }
+    free(index->files);
     free(index->blocks);
     buffer_free(&index->stored);
     buffer_free(&index->raw);

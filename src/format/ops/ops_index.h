@@ -22,9 +22,12 @@ struct ops_index {
     bool has_told_of_deletion;
     uint64_t sound_size; /* of the last file added, up to the end of its last sound block */
 
-    char **paths;
-    size_t path_count;
-    size_t path_capacity;
+    struct ops_indexed_file {
+        char *path;
+        char *name; /* for messages */
+    } * files;
+    size_t file_count;
+    size_t file_capacity;
     struct ops_block *blocks;
     size_t block_count;
     size_t block_capacity;
@@ -41,6 +44,10 @@ bool ops_file_is_recognized(int fd);
 
 /* Warns about damage. Fails only if the file cannot be read or is of a newer version. */
 bool ops_index_add(struct ops_index *index, const char *path, struct error *error);
+
+/* The same for a copy or a descriptor's path, which the user knows by another name. */
+bool ops_index_add_as(struct ops_index *index, const char *path, const char *name,
+                      struct error *error);
 
 /* Call after the last file. Drops the copies that an interrupted merge leaves. */
 void ops_index_sort(struct ops_index *index);

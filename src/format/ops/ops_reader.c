@@ -122,7 +122,7 @@ static bool read_content(struct ops_index *index, const struct stream_blocks *bl
         is_missing_blocks = !has_summary && stream->sink->summary;
         if (!stream->sink->summary && !index->has_told_of_deletion)
             warn("keep_last has deleted the earlier events of '%s': only the rest are used here",
-                 index->paths[first->file]);
+                 index->files[first->file].name);
         index->has_told_of_deletion |= !stream->sink->summary;
     } else if (first->header.sequence) {
         is_missing_blocks = true;
@@ -131,7 +131,7 @@ static bool read_content(struct ops_index *index, const struct stream_blocks *bl
     struct ops_block_facts facts = {0};
     for (const struct ops_block *block = start; block < blocks->end; block++) {
         struct cursor payload;
-        progress_show("reading", index->paths[block->file], (uint64_t)(block - index->blocks),
+        progress_show("reading", index->files[block->file].name, (uint64_t)(block - index->blocks),
                       index->block_count);
         is_missing_blocks |= block > start && !follows(block, block - 1);
         if (!ops_index_read_payload(index, block, &payload)) {
@@ -144,7 +144,7 @@ static bool read_content(struct ops_index *index, const struct stream_blocks *bl
         }
     }
     if (is_missing_blocks && !index->is_damaged)
-        warn("'%s' is missing blocks of process %" PRId64, index->paths[first->file],
+        warn("'%s' is missing blocks of process %" PRId64, index->files[first->file].name,
              stream->process.pid);
     stream->damaged |= is_missing_blocks;
     return facts.is_whole;
@@ -184,7 +184,7 @@ static bool check_codecs(const struct ops_index *index, struct error *error)
             return error_set(error,
                              "'%s' needs libzstd.so.1: install zstd (libzstd1 on Debian and "
                              "Ubuntu)",
-                             index->paths[index->blocks[i].file]);
+                             index->files[index->blocks[i].file].name);
     return true;
 }
 
@@ -214,7 +214,7 @@ bool ops_read(struct ops_index *index, struct sink *sink, struct error *error)
         }
     }
     /* With nothing to carry the news, an empty stream says that the file is not whole. */
-    if (ok && !has_streams && index->path_count)
+    if (ok && !has_streams && index->file_count)
         ok = read_stream(index, &(struct stream_blocks){0}, &names, sink, error);
     name_table_free(&names);
     return ok;

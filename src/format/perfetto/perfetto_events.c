@@ -195,11 +195,10 @@ static void put_integer(struct perfetto_events *out, const char *key, int64_t va
 }
 
 /* Perfetto takes an annotation with no name for a fault in the file. */
-static uint32_t key_of(struct perfetto_events *out, uint32_t key, const struct name *name,
-                       bool is_unfinished)
+static uint32_t key_of(struct perfetto_events *out, uint32_t key, bool is_taken)
 {
     const char *text = out->names->names[key].name;
-    if (!text[0] || slice_key_is_taken(text, name, is_unfinished)) {
+    if (!text[0] || is_taken) {
         char renamed[SLICE_RENAMED_KEY_BYTES];
         return intern(out, INTERN_KEY, slice_rename_key(text, renamed));
     }
@@ -217,8 +216,11 @@ static void put_args(struct perfetto_events *out, const struct event *span, bool
         put_string(out, "device", name->device);
     if (name->symbolic)
         put_string(out, "mode", "symbolic");
-    for (uint32_t i = 0; args && i < args->count; i++)
-        put_annotation(out, key_of(out, args->items[i].key, name, is_unfinished), &args->items[i]);
+    for (uint32_t i = 0; args && i < args->count; i++) {
+        uint32_t key = args->items[i].key;
+        bool is_taken = slice_key_is_taken(out->names->names[key].name, name, is_unfinished);
+        put_annotation(out, key_of(out, key, is_taken), &args->items[i]);
+    }
 }
 
 /* ---- Events ---- */
@@ -278,10 +280,15 @@ void perfetto_put_point(struct perfetto_events *out, uint64_t track, const struc
 
 void perfetto_put_instant(struct perfetto_events *out, uint64_t track, const struct event *event)
 {
-    static const char *const scopes[SCOPES] = {"global", "process", "thread", "task", "marker"};
+    const struct args *args = event->instant_args;
     perfetto_chunk_add(&out->chunk, TYPE_INSTANT, track, event->time_ns);
     put_name(out, event->name);
-    put_string(out, "scope", scopes[event->scope]);
+    put_string(out, "scope", instant_scope_name(event->scope));
+    for (uint32_t i = 0; args && i < args->count; i++) {
+        uint32_t key = args->items[i].key;
+        put_annotation(out, key_of(out, key, strcmp(out->names->names[key].name, "scope") == 0),
+                       &args->items[i]);
+    }
 }
 
 void perfetto_put_counter(struct perfetto_events *out, const struct event *event)
