@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "event/sink.h"
+#include "format/excerpt.h"
 
 /* A copy of an input, and what the user called that. */
 struct stand_in {
@@ -18,6 +19,7 @@ struct read_options {
     bool is_quiet;    /* about recordings under way and journals that wait */
     const struct stand_in *stand_ins;
     size_t stand_in_count;
+    struct excerpt excerpt;
 };
 
 /* Reads the files, with the parts of each, as one trace. "-" is standard input, and a folder
