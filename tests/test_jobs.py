@@ -92,5 +92,5 @@ def test_the_report_leads_with_what_was_waited_for(cli, demo, tmp_path):
     cli("report", demo[1] / "demo.ops", "-o", "page.html")
     first = re.search(r"<li>(.*?)</li>", (tmp_path / "page.html").read_text())[1]
     words = re.sub(r"<.*?>", "", first)
-    assert re.match(r"Waitsread_result was blocked for .*? by sgemm\. That is over 20.calls", words)
+    assert re.match(r"Waitsread_result was blocked for .*? by sgemm\. That is in 20.calls", words)
     assert "compress_logs" not in words

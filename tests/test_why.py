@@ -66,6 +66,15 @@ def test_the_table_answers_in_words(cli, tmp_path):
     ]
 
 
+@pytest.mark.parametrize("spell", [float, str])
+def test_an_id_may_be_spelled_as_other_writers_do(cli, tmp_path, spell):
+    trace = steps_of_a_model()
+    for event in trace.events:
+        if "job_id" in event["args"]:
+            event["args"]["job_id"] = spell(event["args"]["job_id"])
+    assert cli("why", trace.write(tmp_path / "trace.json")).stdout == TABLE
+
+
 def test_csv_has_the_same_causes(cli, ask):
     answer = ask(steps_of_a_model())
     rows = list(csv.DictReader(io.StringIO(cli("why", "trace.json", "--format", "csv").stdout)))

@@ -11,7 +11,7 @@
 enum {
     SUMMARY_ROWS = 15,
     CAUSE_ROWS = 4,
-    EXCERPT_BYTES = 12 * MIB, /* some 100,000 jobs, or three million plain spans */
+    EXCERPT_BYTES = 8 * MIB, /* some 50,000 jobs, or two million plain spans */
 };
 
 static bool has_memory(const struct stats *stats)

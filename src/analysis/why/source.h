@@ -28,12 +28,16 @@ struct source_span {
     const struct arg *args[SOURCE_KEYS]; /* NULL where it has none */
 };
 
+/* Some writers of JSON spell a whole number 7.0, and some "7". */
+bool arg_spells_integer(const struct arg *arg, int64_t *value);
+
 static inline bool span_integer(const struct source_span *span, int key, int64_t *value)
 {
     const struct arg *arg = span->args[key];
-    if (arg && arg->type == ARG_INTEGER)
-        *value = arg->integer;
-    return arg && arg->type == ARG_INTEGER;
+    if (!arg || arg->type != ARG_INTEGER)
+        return arg && arg_spells_integer(arg, value);
+    *value = arg->integer;
+    return true;
 }
 
 static inline bool span_string(const struct source_span *span, int key, struct text *value)

@@ -112,8 +112,11 @@ static void say_waits(const struct page_writer *page, struct buffer *out)
                       html_name(wait->causes[0].name).text);
     buffer_put_char(out, '.');
     go_on(out);
-    buffer_printf(out, " That is over %s%s.", html_counted(wait->count, "call").text,
-                  why->is_bounded ? ", in the first part of the trace" : "");
+    buffer_printf(out, " That is in %s", html_counted(wait->count, "call").text);
+    if (why->is_bounded)
+        buffer_printf(out, ", counting only the first %s of the trace",
+                      html_duration(why->interval.to_ns - why->interval.from_ns).text);
+    buffer_put_char(out, '.');
     for (size_t i = 0; i < MIN(wait->cause_count, LEADER_COUNT); i++)
         say_cause(out, &wait->causes[i], wait->total_ns);
     buffer_put_text(out, " <code>opscope why</code> has the rest.");
