@@ -304,8 +304,7 @@ static void add_sync(struct translation *trace, const struct kineto_record *sync
         graph_await_group(graph, wait_of(trace, call), GROUP_QUEUE,
                           stream_label(graph, sync->device, sync->stream));
     } else {
-        graph_await_group(graph, wait_of(trace, call), GROUP_DEVICE,
-                          sync->device);
+        graph_await_group(graph, wait_of(trace, call), GROUP_DEVICE, sync->device);
     }
 }
 

@@ -254,7 +254,8 @@ static void add_own_time(const struct path *path, const struct stretch *waits, s
         next_ns = MIN(is_in_span ? own.to_ns : own.from_ns,
                       wait < wait_count ? waits[wait].window.from_ns : NEVER);
         uint32_t name = is_in_span ? path->spans[span].name : wrapper_at(path, now_ns, &next_ns);
-        cause_tally_own(tally, name, (struct window){now_ns, next_ns}, is_in_span && counted != span);
+        cause_tally_own(tally, name, (struct window){now_ns, next_ns},
+                        is_in_span && counted != span);
         counted = is_in_span ? span : counted;
     }
 }

@@ -18,7 +18,8 @@ struct path {
     uint32_t worker; /* 0 if there is no path */
     uint32_t streams_ended;
 
-    /* The thread's outermost spans, but for those that wrap nearly all, which are innermost first. */
+    /* The thread's outermost spans, but for those that wrap nearly all, which are innermost first.
+     */
     GRAPH_ARRAY(struct own_span, span);
     struct own_span wrappers[PATH_MAX_WRAPPERS];
     size_t wrapper_count;

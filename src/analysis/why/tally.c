@@ -152,9 +152,9 @@ static struct why_cause cause_of(struct graph *graph, const struct tally_row *ro
         cause.count += row->count;
         cause.never_ended |= row->never_ended;
         if (cause.ways)
-            cause.ways[cause.way_count++] =
-                (struct why_way){row->key.how, graph_text(graph, row->key.other),
-                                 graph_text(graph, row->key.place), graph_text(graph, row->key.caller), row->ns};
+            cause.ways[cause.way_count++] = (struct why_way){
+                row->key.how, graph_text(graph, row->key.other), graph_text(graph, row->key.place),
+                graph_text(graph, row->key.caller), row->ns};
     }
     if (cause.ways)
         qsort(cause.ways, cause.way_count, sizeof *cause.ways, compare_ways);
