@@ -16,7 +16,8 @@ struct ops_writer {
     struct zstd_compressor *compressor;
     struct buffer payload;
     struct buffer block;
-    int64_t block_from_ns; /* 0 for the stream's own start */
+    int64_t block_from_ns;   /* 0 for the stream's own start */
+    int64_t written_from_ns; /* the stream's start, as of the last block */
     bool ends_whole;
     bool is_recording; /* one live stream, not a converter's many */
 };
@@ -108,6 +109,9 @@ static void put_context(struct ops_writer *ops, const struct stream *stream, boo
     ops_put_record(&ops->payload, OPS_PROCESS, &body);
 
     int64_t from_ns = MIN(stream->from_ns, stream->to_ns);
+    /* A converter goes thread by thread, and a later one may have begun before them all. */
+    if (!ops->is_recording && from_ns < ops->written_from_ns)
+        ops->block_from_ns = 0;
     buffer_put_varint(&body, (uint64_t)from_ns);
     buffer_put_varint(&body, (uint64_t)MAX(ops->block_from_ns, from_ns));
     buffer_put_varint(&body, (uint64_t)stream->to_ns);
@@ -155,8 +159,8 @@ static bool write_block(struct ops_writer *ops, const struct stream *stream, boo
     }
     if (ok ? reported > 0 : ops->base.output->size > 0)
         write_head(ops);
-    if (ops->is_recording) /* a converter's next thread may start at any time */
-        ops->block_from_ns = stream->to_ns;
+    ops->block_from_ns = stream->to_ns;
+    ops->written_from_ns = stream->from_ns;
     ops_encoder_restart(&ops->encoder, stream);
     return ok;
 }
@@ -206,6 +210,7 @@ static void end_stream(struct sink *sink, const struct stream *stream)
         return;
     writer->state.stream_id = os_random_id();
     writer->state.next_number = 0;
+    ops->block_from_ns = 0;
     ops->ends_whole = false;
     ops_encoder_restart(&ops->encoder, NULL);
 }
