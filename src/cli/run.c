@@ -266,6 +266,7 @@ static int run(int argc, char **argv)
         !preloads_locate(&launch.preloads, &error) ||
         !run_trace_claim(&launch.trace, launch.name, &launch.settings, launch.journal_dir, &error))
         return report_error(&error, STATUS_OWN_FAILURE);
+    runtime_tools_advise(program);
     bool has_forked = false;
     if (!export_environment(&launch, &error) ||
         !child_start(&launch.child, argv + optind, &has_forked)) {

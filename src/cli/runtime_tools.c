@@ -1,5 +1,7 @@
 #include "cli/runtime_tools.h"
 
+#include <elf.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -48,4 +50,29 @@ bool runtime_tools_export(void)
     for (size_t i = 0; i < runtime_tool_count; i++)
         ok &= export_tool(&runtime_tools[i]);
     return ok;
+}
+
+/* Linkers put the names of the libraries that a program needs near its start. */
+static bool needs_libgomp(const char *program)
+{
+    static const char name[] = "libgomp.so.1";
+    int fd = open(program, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    char *start = fd < 0 ? NULL : malloc(MIB);
+    ssize_t size = start ? read(fd, start, MIB) : 0;
+    bool is_named = size > SELFMAG && memcmp(start, ELFMAG, SELFMAG) == 0 &&
+                    memmem(start, (size_t)size, name, sizeof name) &&
+                    memmem(start, (size_t)size, "GOMP_parallel", strlen("GOMP_parallel"));
+    free(start);
+    if (fd >= 0)
+        close(fd);
+    return is_named;
+}
+
+void runtime_tools_advise(const char *program)
+{
+    const char *preloads = getenv("LD_PRELOAD"), *tools = getenv("OMP_TOOL_LIBRARIES");
+    bool is_swapped = preloads && (strstr(preloads, "libomp") || strstr(preloads, "libiomp"));
+    if (!is_swapped && !(tools && !tools[0]) && needs_libgomp(program))
+        say("gcc's libgomp reports nothing. To record this program's OpenMP, run it on LLVM's "
+            "runtime: LD_PRELOAD=libomp.so.5 opscope run ...");
 }

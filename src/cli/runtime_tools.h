@@ -23,3 +23,7 @@ bool runtime_tool_path(const struct runtime_tool *tool, char path[PATH_MAX]);
 /* Names each after the user's own tools. A variable that is set and empty is left so, which is how
  * to do without one. False if there is no memory. */
 bool runtime_tools_export(void);
+
+/* Says what a program needs if it uses gcc's OpenMP runtime, which loads no tool and says nothing.
+ */
+void runtime_tools_advise(const char *program);
