@@ -31,6 +31,7 @@ static inline struct rank rank_of(int64_t number, int64_t world_size)
     return (struct rank){true, (uint32_t)number, is_sized ? (uint32_t)world_size : 0};
 }
 
+<<<<<<< HEAD
 static inline bool rank_equal(struct rank a, struct rank b)
 {
     return a.is_known == b.is_known && a.number == b.number && a.world_size == b.world_size;
@@ -41,6 +42,11 @@ static inline bool rank_has_company(struct rank rank)
 {
     return rank.is_known && rank.world_size != 1;
 }
+=======
+/* From here on, a pid or a tid is most likely a reader's, in place of one that viewers cannot hold.
+ */
+enum { FIRST_STAND_IN_ID = 1000000000 };
+>>>>>>> 240780ed0f1069cf7860bdc28336ffcce9d699f3
 
 struct process {
     int64_t pid;
@@ -172,6 +178,11 @@ void stream_flow(struct stream *stream, struct track *track, uint32_t name, int6
                  uint64_t id, enum flow_phase phase);
 void stream_instant(struct stream *stream, struct track *track, uint32_t name, int64_t time_ns,
                     enum instant_scope scope);
+
+/* The same with arguments, which it takes. They may be NULL. */
+void stream_instant_with(struct stream *stream, struct track *track, uint32_t name, int64_t time_ns,
+                         enum instant_scope scope, struct args *args);
+
 void stream_gap(struct stream *stream, int64_t start_ns, int64_t end_ns, uint64_t dropped);
 
 /* Tells the sink that a span which was restored has begun, or that one which was forgotten is
