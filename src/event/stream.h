@@ -31,7 +31,6 @@ static inline struct rank rank_of(int64_t number, int64_t world_size)
     return (struct rank){true, (uint32_t)number, is_sized ? (uint32_t)world_size : 0};
 }
 
-<<<<<<< HEAD
 static inline bool rank_equal(struct rank a, struct rank b)
 {
     return a.is_known == b.is_known && a.number == b.number && a.world_size == b.world_size;
@@ -42,11 +41,10 @@ static inline bool rank_has_company(struct rank rank)
 {
     return rank.is_known && rank.world_size != 1;
 }
-=======
+
 /* From here on, a pid or a tid is most likely a reader's, in place of one that viewers cannot hold.
  */
 enum { FIRST_STAND_IN_ID = 1000000000 };
->>>>>>> 240780ed0f1069cf7860bdc28336ffcce9d699f3
 
 struct process {
     int64_t pid;

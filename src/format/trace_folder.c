@@ -20,9 +20,6 @@ struct listing {
     struct hash_index listed; /* the regular files, by device and inode */
 };
 
-<<<<<<< HEAD
-bool path_list_add(struct path_list *list, struct text path)
-=======
 /* A file may be named twice, or both it and a link to it found, and must not count twice. */
 static bool is_listed(const struct listing *listing, const struct stat *file, uint64_t hash)
 {
@@ -35,37 +32,32 @@ static bool is_listed(const struct listing *listing, const struct stat *file, ui
     return false;
 }
 
-static bool append(struct listing *listing, const char *path, size_t size)
->>>>>>> 240780ed0f1069cf7860bdc28336ffcce9d699f3
+bool path_list_add(struct path_list *list, struct text path)
 {
     if (!ARRAY_RESERVE(list->paths, list->capacity, list->count + 1) ||
-<<<<<<< HEAD
         !(list->paths[list->count] = strndup(path.data, path.size)))
         return false;
     list->count++;
     return true;
-=======
-        !(list->paths[list->count] = strndup(path, size)))
+}
+
+static bool append(struct listing *listing, const char *path, size_t size)
+{
+    struct path_list *list = listing->list;
+    if (!path_list_add(list, (struct text){path, size}))
         return error_no_memory(listing->error);
     listing->found++;
-    char *added = list->paths[list->count];
+    char *added = list->paths[list->count - 1];
     struct stat file;
     /* Parts go by the name, so a name that has them is never dropped. */
     bool is_file = strcmp(added, "-") != 0 && stat(added, &file) == 0 && S_ISREG(file.st_mode);
     uint64_t hash = is_file ? hash_mix(hash_mix(0, file.st_dev), file.st_ino) : 0;
     if (is_file && is_listed(listing, &file, hash) && !parts_exist(added)) {
-        free(added);
+        free(list->paths[--list->count]);
         return true;
     }
-    uint32_t at = (uint32_t)list->count++;
+    uint32_t at = (uint32_t)list->count - 1;
     return !is_file || hash_index_add(&listing->listed, hash, at) ||
-           error_no_memory(listing->error);
->>>>>>> 240780ed0f1069cf7860bdc28336ffcce9d699f3
-}
-
-static bool append(struct listing *listing, const char *path, size_t size)
-{
-    return path_list_add(listing->list, (struct text){path, size}) ||
            error_no_memory(listing->error);
 }
 
@@ -175,11 +167,8 @@ bool trace_paths_expand(const char *const *paths, size_t count, struct path_list
                  ? list_folder(&listing, paths[i])
                  : list_file(&listing, paths[i]);
     }
-<<<<<<< HEAD
-    warn_of_two_runs(paths, count);
-=======
     hash_index_free(&listing.listed);
->>>>>>> 240780ed0f1069cf7860bdc28336ffcce9d699f3
+    warn_of_two_runs(paths, count);
     return ok;
 }
 

@@ -14,18 +14,12 @@ struct path_list {
     size_t capacity;
 };
 
-<<<<<<< HEAD
 /* False without memory. */
 bool path_list_add(struct path_list *list, struct text path);
 
 /* Appends each path, or its family, or for a folder its traces in the order of their names. It goes
  * by content, and leaves out hidden files and recordings that were moved aside. A folder with none
- * fails. */
-=======
-/* Appends each path, or for a folder its traces in the order of their names. It goes by content,
- * and leaves out hidden files and recordings that were moved aside. A folder with none fails.
- * A file is listed once, however many names lead to it. */
->>>>>>> 240780ed0f1069cf7860bdc28336ffcce9d699f3
+ * fails. A file is listed once, however many names lead to it. */
 bool trace_paths_expand(const char *const *paths, size_t count, struct path_list *list,
                         struct error *error);
 
