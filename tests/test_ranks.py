@@ -6,6 +6,7 @@ import json
 import os
 import random
 import resource
+import shutil
 
 import pytest
 
@@ -225,6 +226,33 @@ def test_a_deadlock_between_groups_shows_both_sides(ranks):
     assert stuck_in(ranks(job)) == [("all_reduce", 0, [0], [1]), ("barrier", 0, [3], [2])]
 
 
+def test_a_rank_in_another_collective_of_the_same_number_never_came(ranks):
+    job = Job(3)
+    job.hang("broadcast", 1000, [0])
+    job.sequences.clear()
+    job.hang("all_reduce", 1000)
+    job.ranks[0].spans[0][-1].pop("group_ranks")
+    answer = ranks(job)
+    assert stuck_in(answer) == [("all_reduce", 0, [1, 2], [0])]
+    assert answer["stuck"][0]["absent"][0]["inside"] == "broadcast"
+
+
+def test_a_restart_and_child_processes_belong_to_their_rank(cli, tmp_path):
+    first, second, children = Job(3), Job(3), Job(3)
+    children.work("decode", lambda rank: 10**6 * rank)
+    second.work(None, 10**6)
+    for attempt, job in enumerate([first, second]):
+        for _ in range(10):
+            job.work("mm", lambda rank: 3000 if rank == 1 else 1000)
+            job.collective("all_reduce", group=f"attempt {attempt}")
+    for name, job in {"first": first, "second": second, "children": children}.items():
+        job.write(tmp_path / name)
+    answer = ask(cli, "first", "second", "children")
+    assert column_us(answer, "caused_ns") == [0, 80000, 0]
+    assert [cause["name"] for cause in answer["ranks"][1]["causes"]] == ["mm"]
+    assert (answer["stragglers"], answer["stuck"], answer["complete"]) == ([1], [], True)
+
+
 def test_a_receive_that_nobody_sends_to(ranks):
     job = Job(3)
     job.exchange([(0, 1)])
@@ -260,9 +288,9 @@ def test_a_cut_file_gives_a_partial_answer(cli, tmp_path, straggling, suffix, ke
     assert {"damaged", "missing_ranks"} & set(reasons(answer))
 
 
-def test_a_file_given_twice_counts_once(cli, tmp_path, straggling):
+def test_a_copy_of_a_file_counts_once(cli, tmp_path, straggling):
     paths = straggling.write(tmp_path)
-    answer = ask(cli, *paths, paths[2])
+    answer = ask(cli, *paths, shutil.copy(paths[2], tmp_path / "copy.json"))
     assert column_us(answer, "caused_ns") == [each.caused for each in straggling.ranks]
     assert (answer["stragglers"], reasons(answer)) == ([2], ["repeated"])
 
@@ -286,6 +314,14 @@ def test_the_answer_depends_on_neither_the_format_nor_the_order(cli, tmp_path, s
     for merged in ("all.ops", "all.json"):
         cli("convert", tmp_path / "job", "-o", merged)
         assert ask(cli, merged) == answer
+
+
+@pytest.mark.parametrize("spell", [float, str])
+def test_numbers_may_be_spelled_otherwise(ranks, straggling, spell):
+    answer = ranks(straggling)
+    for *_, args in straggling.ranks[1].spans:
+        args |= {key: spell(args[key]) for key in ("sequence", "bytes") if key in args}
+    assert ranks(straggling) == answer
 
 
 def test_the_table_and_the_csv_agree_with_the_json(cli, tmp_path, straggling):

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "event/job.h"
 
 static void release_value(struct arg *arg)
 {
@@ -76,6 +77,28 @@ void arg_put_json(const struct arg *arg, struct buffer *out)
         buffer_put_json_double(out, arg->real);
     else
         buffer_put_json_string(out, isnan(arg->real) ? "nan" : arg->real > 0 ? "inf" : "-inf");
+}
+
+bool arg_spells_integer(const struct arg *arg, int64_t *value)
+{
+    enum { MAX_DIGITS = 18 };
+    if (arg->type == ARG_DOUBLE) {
+        bool is_whole = arg->real > -(double)JOB_ID_LIMIT && arg->real < (double)JOB_ID_LIMIT &&
+                        arg->real == (double)(int64_t)arg->real;
+        *value = is_whole ? (int64_t)arg->real : *value;
+        return is_whole;
+    }
+    if (arg->type != ARG_STRING || !arg->string.size || arg->string.size > MAX_DIGITS)
+        return false;
+    int64_t number = 0;
+    for (size_t i = 0; i < arg->string.size; i++) {
+        unsigned digit = (unsigned)(arg->string.data[i] - '0');
+        if (digit > 9)
+            return false;
+        number = number * 10 + digit;
+    }
+    *value = number;
+    return true;
 }
 
 void arg_encode_value(const struct arg *arg, struct buffer *out)

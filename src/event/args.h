@@ -36,6 +36,9 @@ void args_free(struct args *args);
 /* The value alone. JSON has no NaN or infinity, so those become strings. */
 void arg_put_json(const struct arg *arg, struct buffer *out);
 
+/* Some writers of JSON spell a whole number 7.0, and some "7". */
+bool arg_spells_integer(const struct arg *arg, int64_t *value);
+
 /* A type, then a value with its size in front. The key is the caller's to write. */
 void arg_encode_value(const struct arg *arg, struct buffer *out);
 

@@ -36,8 +36,12 @@ uint8_t draft_key_of(const char *name)
 int64_t draft_integer(const struct draft_span *span, int key, int64_t otherwise)
 {
     const struct arg *arg = span->args[key];
-    bool is_integer = arg && (arg->type == ARG_INTEGER || arg->type == ARG_BOOL);
-    return is_integer && arg->integer >= 0 ? arg->integer : otherwise;
+    int64_t value = -1;
+    if (arg && (arg->type == ARG_INTEGER || arg->type == ARG_BOOL))
+        value = arg->integer;
+    else if (arg)
+        arg_spells_integer(arg, &value);
+    return value >= 0 ? value : otherwise;
 }
 
 static const char *string_of(const struct draft_span *span, int key)
@@ -128,12 +132,12 @@ void draft_add_own(struct draft *draft, const struct draft_span *span, bool bloc
     while (own.kind < COLLECTIVE_OTHER && strcmp(kind, collective_kinds[own.kind]) != 0)
         own.kind++;
     struct buffer group = {0};
-    int64_t number = draft_integer(span, COLLECTIVE_KEY_GROUP, -1);
+    const char *named = string_of(span, COLLECTIVE_KEY_GROUP);
+    int64_t number = *named ? -1 : draft_integer(span, COLLECTIVE_KEY_GROUP, -1);
     if (number >= 0)
         buffer_put_decimal(&group, number);
-    own.group = rank_set_name(
-        draft->set, text_of(string_of(span, COLLECTIVE_KEY_RANKS)),
-        text_of(number >= 0 ? buffer_text(&group) : string_of(span, COLLECTIVE_KEY_GROUP)));
+    own.group = rank_set_name(draft->set, text_of(string_of(span, COLLECTIVE_KEY_RANKS)),
+                              text_of(number >= 0 ? buffer_text(&group) : named));
     buffer_free(&group);
     own.sequence = draft_integer(span, COLLECTIVE_KEY_SEQUENCE, NO_SEQUENCE);
     own.bytes = draft_integer(span, COLLECTIVE_KEY_BYTES, UNKNOWN_BYTES);

@@ -114,13 +114,34 @@ static struct absentee absentee_of(const struct course *course, size_t row, int6
                              .outlasted_ns = process->recorded.to_ns - entered_ns};
 }
 
+/* Ranks that have got out of turn give one number to different collectives. Returns a part of the
+ * commonest kind. */
+static struct part usual_part(const struct rank_set *set, const struct meeting *meeting)
+{
+    size_t counts[COLLECTIVE_KINDS] = {0};
+    struct part usual = meeting->parts[0];
+    for (size_t i = 0; i < meeting->part_count; i++)
+        if (++counts[part_collective(set, meeting->parts[i])->kind] >
+            counts[part_collective(set, usual)->kind])
+            usual = meeting->parts[i];
+    return usual;
+}
+
+static bool is_alike(const struct rank_set *set, const struct part *part, struct part usual)
+{
+    const struct collective *expected = part_collective(set, usual);
+    return part &&
+           (part_collective(set, *part)->kind == expected->kind || collective_is_message(expected));
+}
+
 static bool describe(const struct course *course, const struct meeting *meeting,
                      struct rank_stuck *stuck)
 {
     const struct rank_set *set = course->study->set;
     const struct ranks_report *report = course->study->report;
+    struct part usual = usual_part(set, meeting);
     *stuck = (struct rank_stuck){
-        .at = study_label(course->study, meeting->parts[0]),
+        .at = study_label(course->study, usual),
         .entered_ns = INT64_MAX,
         .is_unfinished = count_flagged(course, meeting, COLLECTIVE_UNFINISHED) > 0,
         .entered = calloc(meeting->part_count, sizeof *stuck->entered),
@@ -129,13 +150,15 @@ static bool describe(const struct course *course, const struct meeting *meeting,
         return false;
     for (size_t i = 0; i < meeting->part_count; i++) {
         const struct collective *own = part_collective(set, meeting->parts[i]);
+        if (!is_alike(set, &meeting->parts[i], usual))
+            continue;
         stuck->entered[stuck->entered_count++] = part_rank(set, meeting->parts[i]);
         stuck->entered_ns = MIN(stuck->entered_ns, own->enter_ns);
         stuck->waited_ns = MAX(stuck->waited_ns, own->exit_ns - own->enter_ns);
     }
     for (size_t row = 0; row < report->row_count; row++)
         if (is_member(course, report->rows[row].rank) &&
-            !meeting_part_of(set, meeting, report->rows[row].rank))
+            !is_alike(set, meeting_part_of(set, meeting, report->rows[row].rank), usual))
             stuck->absent[stuck->absent_count++] = absentee_of(course, row, stuck->entered_ns);
     for (size_t i = 0; i < report->missing_count; i++)
         if (is_member(course, report->missing[i]))

@@ -28,9 +28,6 @@ struct source_span {
     const struct arg *args[SOURCE_KEYS]; /* NULL where it has none */
 };
 
-/* Some writers of JSON spell a whole number 7.0, and some "7". */
-bool arg_spells_integer(const struct arg *arg, int64_t *value);
-
 static inline bool span_integer(const struct source_span *span, int key, int64_t *value)
 {
     const struct arg *arg = span->args[key];
