@@ -68,6 +68,14 @@ def test_kernels_are_matched_and_the_slow_one_is_named(cli, tmp_path, described)
     assert [note["reason"] for note in answer["partial"]] == ["matched_by_time"] * (not described)
 
 
+def test_hosts_and_devices_find_each_other_in_a_converted_file(cli, tmp_path):
+    files = sorted(gpu_job(tmp_path, False).glob("*.json"))
+    answer = ask(cli, *files)
+    for merged in ("all.ops", "all.json"):
+        cli("convert", *files, "-o", merged)
+        assert ask(cli, merged) == answer
+
+
 def test_kernels_without_numbers_are_matched_across_gaps_and_skew(cli, tmp_path):
     answer = ask(cli, gpu_job(tmp_path, False, lost=[(0, 0), (2, 4), (0, 7), (2, 7)]))
     assert (answer["matched"], answer["stragglers"]) == (STEPS - 1, [SLOW_RANK])

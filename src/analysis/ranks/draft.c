@@ -54,8 +54,8 @@ static const char *string_of(const struct draft_span *span, int key)
 
 bool draft_can_take(const struct draft *draft, const struct process *process)
 {
-    if (!draft->is_pytorch || draft->stream_count == DRAFT_MAX_STREAMS ||
-        draft->set->out_of_memory || draft->process.rank.number != process->rank.number ||
+    if (draft->stream_count == DRAFT_MAX_STREAMS || draft->set->out_of_memory ||
+        draft->process.rank.number != process->rank.number ||
         strcmp(rank_set_text(draft->set, draft->process.host), process->host) != 0)
         return false;
     for (size_t i = 0; i < draft->stream_count; i++)
@@ -64,7 +64,7 @@ bool draft_can_take(const struct draft *draft, const struct process *process)
     return true;
 }
 
-void draft_take(struct draft *draft, const struct process *process, bool is_pytorch)
+void draft_take(struct draft *draft, const struct process *process)
 {
     if (!draft->stream_count)
         draft->process = (struct rank_process){
@@ -73,7 +73,7 @@ void draft_take(struct draft *draft, const struct process *process, bool is_pyto
             .pid = process->pid,
             .recorded = {INT64_MAX, 0},
             .last_span = NO_NAME};
-    draft->is_pytorch = is_pytorch;
+
     draft->pids[draft->stream_count++] = process->pid;
 }
 
@@ -264,20 +264,18 @@ bool draft_finish(struct draft *draft, bool summarises_work, struct error *error
         qsort_r(process->collectives, process->collective_count, sizeof *process->collectives,
                 compare_collectives, draft->set);
         ok = !summarises_work ||
-             work_summarise(&draft->work, draft->set, process, period_of(process), error);
+             work_summarise(&draft->owner, draft->set, process, period_of(process), error);
         rank_process_shrink(process);
     }
-    if (draft->stream_count)
-        rank_set_add(draft->set, process);
-    draft_clear(draft);
+    rank_set_add(draft->set, process);
+    draft_free(draft);
     return ok;
 }
 
-void draft_clear(struct draft *draft)
+void draft_free(struct draft *draft)
 {
     rank_process_free(&draft->process);
-    work_free(&draft->work);
+
     free(draft->foreign);
     free(draft->launches);
-    *draft = (struct draft){.set = draft->set};
 }

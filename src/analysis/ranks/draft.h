@@ -43,18 +43,17 @@ struct launch {
 
 enum { DRAFT_MAX_STREAMS = 64 };
 
-/* Set `set`, and zero the rest. */
+/* Set `set` and `owner`, and zero the rest. */
 struct draft {
     struct rank_set *set;
     struct rank_process process;
     size_t collective_capacity;
-    struct work work;
+    struct work_owner owner;
     uint32_t track_count;
 
     int64_t last_span_ns;
 
     /* For torch.profiler's files. */
-    bool is_pytorch;
     int64_t pids[DRAFT_MAX_STREAMS];
     size_t stream_count;
     struct foreign_collective *foreign;
@@ -67,7 +66,7 @@ struct draft {
 
 /* Whether a stream that torch.profiler wrote is another part of the same process. */
 bool draft_can_take(const struct draft *draft, const struct process *process);
-void draft_take(struct draft *draft, const struct process *process, bool is_pytorch);
+void draft_take(struct draft *draft, const struct process *process);
 
 void draft_add_own(struct draft *draft, const struct draft_span *span, bool blocks);
 void draft_add_pytorch(struct draft *draft, const struct draft_span *span);
@@ -78,6 +77,6 @@ void draft_note_last(struct draft *draft, const struct draft_span *span);
 void draft_add_ending(struct draft *draft, const struct stream *stream, const struct steps *steps,
                       int64_t dropped);
 
-/* Moves the process, if there is one, into the set. Both leave the draft ready for another. */
+/* Moves the process into the set. Either frees the rest. */
 bool draft_finish(struct draft *draft, bool summarises_work, struct error *error);
-void draft_clear(struct draft *draft);
+void draft_free(struct draft *draft);

@@ -30,16 +30,32 @@ struct known_track {
     int64_t launched_at_ns;
 };
 
+/* Processes that are still being read. */
+struct batch {
+    struct work work;
+    struct draft *drafts;
+    size_t count;
+    size_t capacity;
+};
+
 struct gatherer {
     struct sink sink;
     struct rank_set *set;
     enum gather_depth depth;
-    struct draft draft;
+    struct batch own; /* one stream, which is one process */
+
+    /* torch.profiler's. In an .ops file the streams of several ranks come in any order, so a
+     * process is known to be whole only when a JSON file is over, or all reading. */
+    struct batch foreign;
+    uint64_t file_uid; /* that of its names, which the streams of a JSON file share */
+    size_t file_stream_count;
+
     struct error error;
     bool has_failed;
 
     /* Of the stream that is being read. */
     const struct stream *stream; /* NULL until it has had a span */
+    struct draft *draft;
     int64_t dropped;
     struct steps steps;
     struct span_stacks stacks;
@@ -98,7 +114,7 @@ static void add_piece(struct gatherer *gatherer, const struct known_track *track
 {
     const struct known_name *known = know_name(gatherer, name);
     if (gatherer->depth == GATHER_ALL && known->piece != NO_PIECE && !known->is_communication)
-        work_add(&gatherer->draft.work, known->piece, track->number, lasting_name(gatherer, name),
+        work_add(&gatherer->draft->owner, known->piece, track->number, lasting_name(gatherer, name),
                  time);
 }
 
@@ -115,7 +131,7 @@ static void pass_time(struct gatherer *gatherer, const struct track *track, int6
 static void add_span(struct gatherer *gatherer, const struct track *track, uint32_t name,
                      const struct args *args, struct draft_span span)
 {
-    struct draft *draft = &gatherer->draft;
+    struct draft *draft = gatherer->draft;
     struct known_track *place = &gatherer->tracks[track->slot];
     struct known_name *known = know_name(gatherer, name);
     for (uint32_t i = 0; args && i < args->count; i++) {
@@ -143,7 +159,7 @@ static void add_span(struct gatherer *gatherer, const struct track *track, uint3
         draft_add_launch(draft, place->launched);
     }
     if (blocks && gatherer->depth == GATHER_ALL)
-        work_add(&draft->work, PIECE_BLOCKED, place->number, span.name, span.time);
+        work_add(&draft->owner, PIECE_BLOCKED, place->number, span.name, span.time);
     if (known->piece != NO_PIECE)
         draft_note_last(draft, &span);
 }
@@ -168,21 +184,52 @@ static void add_event(struct gatherer *gatherer, const struct track *track,
 
 /* ---- Streams ---- */
 
-static void finish_draft(struct gatherer *gatherer)
+static void free_batch(struct batch *batch)
 {
-    bool summarises = gatherer->depth == GATHER_ALL && !gatherer->has_failed;
-    gatherer->has_failed |= !draft_finish(&gatherer->draft, summarises, &gatherer->error);
+    for (size_t i = 0; i < batch->count; i++)
+        draft_free(&batch->drafts[i]);
+    free(batch->drafts);
+    work_free(&batch->work);
+    *batch = (struct batch){0};
 }
 
-/* `first` is the name of its first span, or NULL if it has none. */
-static void enter_stream(struct gatherer *gatherer, const struct stream *stream,
-                         const struct name *first)
+static void finish_batch(struct gatherer *gatherer, struct batch *batch)
 {
-    bool is_pytorch = !first || pytorch_wrote(first);
-    if (!is_pytorch || !draft_can_take(&gatherer->draft, &stream->process))
-        finish_draft(gatherer);
-    draft_take(&gatherer->draft, &stream->process, is_pytorch);
+    for (size_t i = 0; i < batch->count; i++) {
+        bool summarises = gatherer->depth == GATHER_ALL && !gatherer->has_failed;
+        gatherer->has_failed |= !draft_finish(&batch->drafts[i], summarises, &gatherer->error);
+    }
+    batch->count = 0;
+    free_batch(batch);
+}
+
+static bool enter_stream(struct gatherer *gatherer, const struct stream *stream, bool is_foreign)
+{
+    if (gatherer->file_uid != stream->names->uid) {
+        if (gatherer->file_stream_count > 1)
+            finish_batch(gatherer, &gatherer->foreign);
+        gatherer->file_uid = stream->names->uid;
+        gatherer->file_stream_count = 0;
+    }
+    gatherer->file_stream_count++;
+
+    struct batch *batch = is_foreign ? &gatherer->foreign : &gatherer->own;
+    gatherer->set->out_of_memory |=
+        !ARRAY_RESERVE(batch->drafts, batch->capacity, batch->count + 1);
+    if (gatherer->set->out_of_memory)
+        return false;
+    size_t at = batch->count;
+    while (at && !draft_can_take(&batch->drafts[at - 1], &stream->process))
+        at--;
+    if (!at) {
+        at = ++batch->count;
+        batch->drafts[at - 1] =
+            (struct draft){.set = gatherer->set, .owner = {&batch->work, (uint32_t)at}};
+    }
+    gatherer->draft = &batch->drafts[at - 1];
     gatherer->stream = stream;
+    draft_take(gatherer->draft, &stream->process);
+    return true;
 }
 
 static bool make_room(struct gatherer *gatherer, const struct track *track)
@@ -198,7 +245,7 @@ static bool make_room(struct gatherer *gatherer, const struct track *track)
         return false;
     struct known_track *known = &gatherer->tracks[track->slot];
     if (known->uid_plus_one != track->uid + 1)
-        *known = (struct known_track){track->uid + 1, gatherer->draft.track_count++,
+        *known = (struct known_track){track->uid + 1, gatherer->draft->track_count++,
                                       .launched_at_ns = -1};
     return true;
 }
@@ -216,8 +263,9 @@ static void write_events(struct sink *sink, const struct stream *stream, const s
             saturating_add(&gatherer->dropped, saturated(event->gap.dropped));
         if (event->kind != EVENT_BEGIN && event->kind != EVENT_SPAN && event->kind != EVENT_ABANDON)
             continue;
-        if (!gatherer->stream)
-            enter_stream(gatherer, stream, &stream->names->names[event->name]);
+        if (!gatherer->stream &&
+            !enter_stream(gatherer, stream, pytorch_wrote(&stream->names->names[event->name])))
+            return;
         if (!has_room && !(has_room = make_room(gatherer, track)))
             return;
         if (event->kind == EVENT_SPAN)
@@ -248,13 +296,14 @@ static void end_stream(struct sink *sink, const struct stream *stream)
         gatherer->set->has_unplaced_damage |= stream->damaged;
         return;
     }
-    if (!gatherer->stream)
-        enter_stream(gatherer, stream, NULL);
+    if (!gatherer->stream && !enter_stream(gatherer, stream, false))
+        return;
     for (size_t i = 0; i < stream->track_count; i++)
         if (stream->tracks[i])
             add_open_spans(gatherer, stream->tracks[i]);
     gatherer->steps.sink.end(&gatherer->steps.sink, stream);
-    draft_add_ending(&gatherer->draft, stream, &gatherer->steps, gatherer->dropped);
+    draft_add_ending(gatherer->draft, stream, &gatherer->steps, gatherer->dropped);
+    finish_batch(gatherer, &gatherer->own);
     steps_free(&gatherer->steps);
     steps_init(&gatherer->steps);
     span_stacks_free(&gatherer->stacks);
@@ -270,7 +319,7 @@ struct gatherer *gatherer_create(struct rank_set *set, enum gather_depth depth)
     *gatherer = (struct gatherer){.sink = {.write = write_events, .end = end_stream},
                                   .set = set,
                                   .depth = depth,
-                                  .draft = {.set = set},
+
                                   .stacks = {.entry_size = sizeof(struct stacked_span)}};
     steps_init(&gatherer->steps);
     return gatherer;
@@ -280,7 +329,8 @@ void gatherer_destroy(struct gatherer *gatherer)
 {
     if (!gatherer)
         return;
-    draft_clear(&gatherer->draft);
+    free_batch(&gatherer->own);
+    free_batch(&gatherer->foreign);
     steps_free(&gatherer->steps);
     span_stacks_free(&gatherer->stacks);
     free(gatherer->names);
@@ -295,7 +345,7 @@ struct sink *gatherer_sink(struct gatherer *gatherer)
 
 bool gatherer_finish(struct gatherer *gatherer, struct error *error)
 {
-    finish_draft(gatherer);
+    finish_batch(gatherer, &gatherer->foreign);
     if (gatherer->has_failed)
         return error_set(error, "%s", gatherer->error.text);
     return !gatherer->set->out_of_memory || error_no_memory(error);

@@ -7,6 +7,7 @@
 
 enum {
     SORTED_IN_MEMORY = 16 * MIB,
+    TRACK_BITS = 28,
     LEAST_PART = 64, /* a name with less than this part of a stretch's activity is left out */
 
     /* Past these, the oldest are forgotten, so that no file takes quadratic time. */
@@ -15,16 +16,18 @@ enum {
 };
 
 struct piece {
-    uint64_t from_ns; /* these two are the key */
-    uint64_t kind;
+    uint64_t owner; /* these two are the key */
+    uint64_t order; /* twice its start, and one more unless it is PIECE_BLOCKED */
     int64_t to_ns;
     uint32_t name;
-    uint32_t track;
+    uint32_t track : TRACK_BITS;
+    uint32_t kind : 32 - TRACK_BITS;
 };
 
-void work_add(struct work *work, enum piece_kind kind, uint32_t track, uint32_t name,
+void work_add(struct work_owner *owner, enum piece_kind kind, uint32_t track, uint32_t name,
               struct window time)
 {
+    struct work *work = owner->work;
     if (time.from_ns >= time.to_ns || work->out_of_memory)
         return;
     if (!work->pieces &&
@@ -32,10 +35,27 @@ void work_add(struct work *work, enum piece_kind kind, uint32_t track, uint32_t 
         work->out_of_memory = true;
         return;
     }
-    work->track_count = MAX(work->track_count, track + 1);
-    work->has_device |= kind == PIECE_DEVICE;
-    sorter_add(work->pieces,
-               &(struct piece){(uint64_t)time.from_ns, kind, time.to_ns, name, track});
+    struct piece piece = {owner->number, 2 * (uint64_t)time.from_ns + (kind != PIECE_BLOCKED),
+                          time.to_ns,    name,
+                          track,         kind};
+    owner->track_count = MAX(owner->track_count, (uint32_t)piece.track + 1);
+    owner->has_device |= kind == PIECE_DEVICE;
+    sorter_add(work->pieces, &piece);
+}
+
+/* NULL when the owner has no more. Those of earlier owners are passed over. */
+static const struct piece *take_piece(const struct work_owner *owner)
+{
+    struct work *work = owner->work;
+    while (work->pieces && (work->next || (work->next = sorter_next(work->pieces)))) {
+        const struct piece *piece = work->next;
+        if (piece->owner > owner->number)
+            break;
+        work->next = NULL;
+        if (piece->owner == owner->number)
+            return piece;
+    }
+    return NULL;
 }
 
 void work_free(struct work *work)
@@ -226,7 +246,7 @@ static void advance_to(struct sweep *sweep, int64_t time_ns)
 
 static void add_piece(struct sweep *sweep, const struct piece *piece)
 {
-    struct window time = {(int64_t)piece->from_ns, piece->to_ns};
+    struct window time = {(int64_t)(piece->order / 2), piece->to_ns};
     int64_t *blocked_until_ns = &sweep->blocked_until_ns[piece->track];
     if (piece->kind == PIECE_BLOCKED) {
         *blocked_until_ns = MAX(*blocked_until_ns, time.to_ns);
@@ -245,27 +265,28 @@ static void add_piece(struct sweep *sweep, const struct piece *piece)
     sweep->covered_until_ns = MAX(sweep->covered_until_ns, time.to_ns);
 }
 
-bool work_summarise(struct work *work, struct rank_set *set, struct rank_process *process,
-                    struct window period, struct error *error)
+bool work_summarise(const struct work_owner *owner, struct rank_set *set,
+                    struct rank_process *process, struct window period, struct error *error)
 {
+    const struct work *work = owner->work;
     uint32_t no_span = rank_set_name(set, text_of(""), text_of(NAME_NO_SPAN));
-    struct sweep sweep = {.process = process,
-                          .period = period,
-                          .has_device = work->has_device,
-                          .no_span = no_span,
-                          .talks = calloc(process->collective_count + 1, sizeof *sweep.talks),
-                          .blocked_until_ns =
-                              calloc((size_t)work->track_count + 1, sizeof *sweep.blocked_until_ns),
-                          .covered_until_ns = process->recorded.from_ns,
-                          .spent_ns = calloc(set->names.count + 1, sizeof *sweep.spent_ns),
-                          .spenders = calloc(set->names.count + 1, sizeof *sweep.spenders)};
+    struct sweep sweep = {
+        .process = process,
+        .period = period,
+        .has_device = owner->has_device,
+        .no_span = no_span,
+        .talks = calloc(process->collective_count + 1, sizeof *sweep.talks),
+        .blocked_until_ns = calloc((size_t)owner->track_count + 1, sizeof *sweep.blocked_until_ns),
+        .covered_until_ns = process->recorded.from_ns,
+        .spent_ns = calloc(set->names.count + 1, sizeof *sweep.spent_ns),
+        .spenders = calloc(set->names.count + 1, sizeof *sweep.spenders)};
     bool ok = sweep.talks && sweep.blocked_until_ns && sweep.spent_ns && sweep.spenders &&
               !work->out_of_memory && !set->out_of_memory;
     if (ok) {
         find_talks(&sweep);
         process->shares = (struct time_shares){.total_ns = length_of(period),
                                                .communication_ns = talked_in(&sweep, period)};
-        for (const struct piece *piece; work->pieces && (piece = sorter_next(work->pieces));)
+        for (const struct piece *piece; (piece = take_piece(owner));)
             add_piece(&sweep, piece);
         offer_idleness(&sweep, (struct window){sweep.computed_until_ns, INT64_MAX});
         advance_to(&sweep, INT64_MAX);
@@ -275,6 +296,5 @@ bool work_summarise(struct work *work, struct rank_set *set, struct rank_process
     free(sweep.blocked_until_ns);
     free(sweep.spent_ns);
     free(sweep.spenders);
-    work_free(work);
     return ok;
 }

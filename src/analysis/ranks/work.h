@@ -15,20 +15,27 @@ enum piece_kind {
     PIECE_DEVICE,
 };
 
-/* All zero is empty. */
+/* The pieces of some processes. All zero is empty. */
 struct work {
     struct sorter *pieces;
-    uint32_t track_count;
-    bool has_device;
+    const struct piece *next; /* taken from the sorter, and not yet used */
     bool out_of_memory;
 };
 
-void work_add(struct work *work, enum piece_kind kind, uint32_t track, uint32_t name,
+/* One process of those. Set the first two, and zero the rest. */
+struct work_owner {
+    struct work *work;
+    uint32_t number;
+    uint32_t track_count;
+    bool has_device;
+};
+
+void work_add(struct work_owner *owner, enum piece_kind kind, uint32_t track, uint32_t name,
               struct window time);
 
 /* Sets the process's shares, for `period`, and its activities, and the idle part of each collective
- * that does not block. It leaves `work` empty. */
-bool work_summarise(struct work *work, struct rank_set *set, struct rank_process *process,
-                    struct window period, struct error *error);
+ * that does not block. Call it once all pieces are added, and for owners in their order. */
+bool work_summarise(const struct work_owner *owner, struct rank_set *set,
+                    struct rank_process *process, struct window period, struct error *error);
 
 void work_free(struct work *work);
