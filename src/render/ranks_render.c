@@ -112,7 +112,8 @@ void ranks_put_cost(struct buffer *out, const struct ranks_report *report)
     int64_t caused_ns = 0;
     for (size_t i = 0; i < report->row_count; i++)
         saturating_add(&caused_ns, report->rows[i].is_straggler ? report->rows[i].caused_ns : 0);
-    buffer_printf(out, "%s kept the others waiting for %s between them, which is %s of all waiting.",
+    buffer_printf(out,
+                  "%s kept the others waiting for %s between them, which is %s of all waiting.",
                   report->straggler_count == 1 ? "It" : "They", format_duration(caused_ns).text,
                   format_share(caused_ns, report->waited_ns).text);
 }

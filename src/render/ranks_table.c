@@ -109,7 +109,7 @@ static int compare_blame(const void *left, const void *right)
     const struct rank_row *a = left, *b = right;
     int order = COMPARE(b->is_straggler, a->is_straggler);
     order = order ? order : COMPARE(b->caused_ns, a->caused_ns);
- order = order ? order : COMPARE(b->late_ns, a->late_ns);
+    order = order ? order : COMPARE(b->late_ns, a->late_ns);
     return order ? order : COMPARE(a->rank, b->rank);
 }
 

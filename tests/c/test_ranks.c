@@ -82,7 +82,8 @@ static void gather(struct rank_set *set, struct job job, int64_t first_rank, int
 static void collectives_are_matched_whatever_the_clocks(void **state)
 {
     (void)state;
-    const struct job jobs[] = {{true, 0}, {true, 5 * STEP_NS}, {false, 0}, {false, 5 * STEP_NS}};
+    const struct job jobs[] = {
+        {true, 0}, {true, 5LL * STEP_NS}, {false, 0}, {false, 5LL * STEP_NS}};
     for (size_t i = 0; i < COUNT_OF(jobs); i++) {
         struct rank_set set;
         struct matching matching;

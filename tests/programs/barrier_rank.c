@@ -1,7 +1,7 @@
 /* One rank of a job that computes, and then meets the others in a shared file.
  *
- * Usage: barrier_rank FILE STEPS [none|slow|hang], with RANK and WORLD_SIZE set. Before each meeting it
- * prints the step. */
+ * Usage: barrier_rank FILE STEPS [none|slow|hang], with RANK and WORLD_SIZE set. Before each
+ * meeting it prints the step. */
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>

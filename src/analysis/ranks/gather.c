@@ -223,8 +223,8 @@ static bool enter_stream(struct gatherer *gatherer, const struct stream *stream,
         at--;
     if (!at) {
         at = ++batch->count;
-        batch->drafts[at - 1] =
-            (struct draft){.set = gatherer->set, .owner = {&batch->work, (uint32_t)at}};
+        batch->drafts[at - 1] = (struct draft){
+            .set = gatherer->set, .owner = {.work = &batch->work, .number = (uint32_t)at}};
     }
     gatherer->draft = &batch->drafts[at - 1];
     gatherer->stream = stream;
