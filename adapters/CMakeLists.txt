@@ -34,6 +34,8 @@ target_link_libraries(opscope_ggml PRIVATE gcc $<$<BOOL:${HAVE_LIBDL_SO_2}>:-l:l
 
 install(TARGETS opscope_ggml opscope_ggml_tracer opscope_malloc LIBRARY DESTINATION lib)
 
+include(find_tools.cmake)
+
 # Each of these builds only if it finds its runtime's headers.
 file(GLOB optional_adapters CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(list ${optional_adapters})
