@@ -82,6 +82,10 @@ OPSCOPE_API opscope_wait opscope_adapter_waits_for(opscope_span span, const opsc
                                                    size_t count);
 OPSCOPE_API opscope_wait opscope_adapter_waits_for_stream(opscope_span span, opscope_name stream);
 
+/* In place of opscope_end(), for a span that only details the one around it. It does not nest, so
+ * the outer span keeps its self time. */
+OPSCOPE_API void opscope_adapter_end_apart(opscope_span span);
+
 /* A span that is already over, on a track of its own, which is opscope_intern("", "its name").
  * Times are those of opscope_now_ns(). It has one integer argument, unless `key` is 0. */
 OPSCOPE_API void opscope_adapter_report(opscope_name track, opscope_name name, int64_t start_ns,

@@ -64,6 +64,7 @@ enum record_kind {
     RECORD_JOB,         /* payload: name, and above it the stream's. Then a job_operand */
     RECORD_INPUTS, /* payload: a name whose text is the shapes, and whose device the dtypes; above
                     * it the low 32 bits of a serial */
+    RECORD_APART_END, /* an end, of a span that takes no time from those around it */
 };
 
 /* `word` is the payload, above 6 bits of kind, above the owners' bits. */

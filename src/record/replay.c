@@ -44,7 +44,7 @@ static size_t record_length(const struct record *record, const struct record *en
     uint64_t payload = record->word >> RECORD_PAYLOAD_SHIFT;
     unsigned kind = record_kind_of(record->word);
     if (kind == RECORD_BEGIN || kind == RECORD_END || kind == RECORD_INSTANT ||
-        kind == RECORD_WAIT_END || kind == RECORD_INPUTS) {
+        kind == RECORD_WAIT_END || kind == RECORD_INPUTS || kind == RECORD_APART_END) {
         length = 1;
     } else if (kind == RECORD_FOREIGN_END || kind == RECORD_SAMPLE || kind == RECORD_FLOW) {
         length = 2;
@@ -176,7 +176,7 @@ static void replay_for_owner(struct replay *replay, struct journal_thread *threa
         stream_end(stream, track, payload, time_ns);
     } else if (kind == RECORD_WAIT_END) {
         stream_end_own(stream, track, payload, time_ns);
-    } else if (kind == RECORD_FOREIGN_END) {
+    } else if (kind == RECORD_FOREIGN_END || kind == RECORD_APART_END) {
         stream_end_detached(stream, track, payload, time_ns);
     } else if (kind == RECORD_ARG) {
         replay_arg(stream, track, record);

@@ -264,7 +264,8 @@ void producer_commit(struct producer *self, size_t count)
 
 bool producer_knows(opscope_span span)
 {
-    return span.opaque[0] & OWNER_BITS && record_kind_of(span.opaque[0]) == RECORD_END &&
+    unsigned kind = record_kind_of(span.opaque[0]);
+    return span.opaque[0] & OWNER_BITS && (kind == RECORD_END || kind == RECORD_APART_END) &&
            span_identity(span) >> 32 == fork_generation() && hot_page.is_ours;
 }
 

@@ -26,6 +26,13 @@ void opscope_adapter_flow_end(opscope_span span, opscope_name name, uint64_t flo
         record_flow(owners, name, flow >> OWNERS, FLOW_END);
 }
 
+void opscope_adapter_end_apart(opscope_span span)
+{
+    if (producer_knows(span))
+        span.opaque[0] ^= record_word(RECORD_END, 0, 0) ^ record_word(RECORD_APART_END, 0, 0);
+    opscope_end(span);
+}
+
 static void record_report(unsigned owners, opscope_name track, opscope_name name,
                           struct report_operand operand)
 {
