@@ -3,10 +3,10 @@
 import pytest
 
 from support import why
-from support.paths import ROOT
+from support.paths import SHARED
 from support.why import IDLE, Trace
 
-ALEXNET = ROOT.parent / "shared" / "traces" / "kineto_alexnet.json.gz"
+ALEXNET = SHARED / "traces" / "kineto_alexnet.json.gz"
 PAGEABLE = "Memcpy HtoD (Pageable -> Device)"
 EVERY_STREAM = 4294967295
 
