@@ -19,7 +19,11 @@ enum {
      * paused, between the steps of its schedule, or that of `opscope run`. */
     OPSCOPE_WANTS_ADAPTERS_READY = 1 << 5,
     OPSCOPE_WANTS_LAYERS_READY = 1 << 6, /* the same, for layers alone */
-    OPSCOPE_WANTS_STEPS_READY = 1 << 7   /* the same, for layers or a schedule */
+    OPSCOPE_WANTS_STEPS_READY = 1 << 7,  /* the same, for layers or a schedule */
+
+    /* VTune or Nsight is attached, and not paused. It counts as a capture for operators, memory and
+     * layers, and for being ready for them. */
+    OPSCOPE_WANTS_TOOLS = 1 << 8
 };
 
 /* What the captures want at this moment. One load. */

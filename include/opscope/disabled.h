@@ -149,6 +149,9 @@ OPSCOPE_EMPTY_ int opscope_counter_destroy(opscope_counter *counter) { return 0;
 OPSCOPE_EMPTY_ int opscope_mark(opscope_domain *domain, const char *name,
                                 opscope_mark_scope scope) { return 0; }
 
+OPSCOPE_EMPTY_ int opscope_range_push(const char *name, uint32_t color) { return 0; }
+OPSCOPE_EMPTY_ int opscope_range_pop(void) { return 0; }
+
 OPSCOPE_EMPTY_ opscope_stats *opscope_stats_take(bool reset)
 {
     return OPSCOPE_HANDLE_(opscope_stats);

@@ -113,6 +113,8 @@ OPSCOPE_WRAPPER_ int opscope_mx_created(void *handle, ProfileHandle *out)
 #define MXProfileSetCounter opscope_MXProfileSetCounter
 #define MXProfileAdjustCounter opscope_MXProfileAdjustCounter
 #define MXProfileSetMarker opscope_MXProfileSetMarker
+#define MXNVTXRangePush opscope_MXNVTXRangePush
+#define MXNVTXRangePop opscope_MXNVTXRangePop
 
 /* Why the calling thread's last call failed, be it one of these or of a linked libmxnet. */
 OPSCOPE_WRAPPER_ const char *MXGetLastError(void)
@@ -295,6 +297,18 @@ OPSCOPE_WRAPPER_ int MXProfileSetMarker(ProfileHandle domain, const char *name, 
             return opscope_mx_result(opscope_mark(OPSCOPE_AS_(opscope_domain *, domain), name,
                                                   OPSCOPE_AS_(opscope_mark_scope, at)));
     return opscope_mx_refuse("a marker's scope must be global, process, thread, task or marker");
+}
+
+/* ---- From MXNet 2.0. They need no CUDA ---- */
+
+OPSCOPE_WRAPPER_ int MXNVTXRangePush(const char *name, uint32_t color)
+{
+    return opscope_mx_result(opscope_range_push(name, color));
+}
+
+OPSCOPE_WRAPPER_ int MXNVTXRangePop(void)
+{
+    return opscope_mx_result(opscope_range_pop());
 }
 
 #undef OPSCOPE_AS_

@@ -147,9 +147,10 @@ OPSCOPE_API opscope_name opscope_intern_api(const char *category, const char *na
 /* ---- Recording ----
  * No lock and no allocation, except that a process's first span may start the background thread.
  * They wait only when the journal is full, and full_timeout bounds that. They keep errno, and are
- * safe in a signal handler. */
+ * safe in a signal handler. While VTune or Nsight is attached they also call that tool, which may
+ * lock and allocate: see docs/vtune-and-nsight.md. */
 
-/* Whether events of this name are being recorded, by either capture. */
+/* Whether events of this name are being recorded, by either capture or an attached tool. */
 OPSCOPE_API bool opscope_enabled(opscope_name name);
 
 /* The result is inert if recording is off. */
@@ -207,7 +208,8 @@ OPSCOPE_API void opscope_wait_end(opscope_wait wait);
 /* ---- Memory ----
  * For allocators. Each call is one sample of the device's counter, which sums the requested sizes
  * of the blocks that were allocated while recording and are not yet freed. They never call
- * malloc() or start a thread, keep errno, and may be called with the allocator's lock held. */
+ * malloc() or start a thread, keep errno, and may be called with the allocator's lock held. (An
+ * attached VTune is called from them only if malloc() and operator new are the system's.) */
 
 /* The counter "Memory: DEVICE" in category "Device Storage". `device` is like "cpu/0" or "gpu/1".
  * Call it outside the allocator: like any new name, it may start the background thread. */
@@ -273,6 +275,13 @@ OPSCOPE_API int opscope_counter_destroy(opscope_counter *counter);
 
 /* MXNet's Marker. */
 OPSCOPE_API int opscope_mark(opscope_domain *domain, const char *name, opscope_mark_scope scope);
+
+/* ---- Coloured ranges ----
+ * Spans in category "NVTX", on a stack of the calling thread's. Nsight shows them in its default
+ * domain. `color` is 0xRRGGBB, with an alpha above it or none. */
+
+OPSCOPE_API int opscope_range_push(const char *name, uint32_t color);
+OPSCOPE_API int opscope_range_pop(void);
 
 /* ---- Statistics ---- */
 

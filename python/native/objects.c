@@ -87,7 +87,7 @@ static PyObject *create(PyObject *Py_UNUSED(module), PyObject *args)
 
 static void name_thread_if_recording(void)
 {
-    if (opscope_adapter_wants() & OPSCOPE_WANTS_ANYTHING)
+    if (opscope_adapter_wants() & (OPSCOPE_WANTS_ANYTHING | OPSCOPE_WANTS_TOOLS))
         thread_name_ensure();
 }
 
@@ -168,6 +168,28 @@ static PyObject *mark(PyObject *Py_UNUSED(module), PyObject *args)
     return none_or_error(status);
 }
 
+static PyObject *range_push(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *name;
+    long long color;
+    struct text text;
+    if (!PyArg_ParseTuple(args, "OL:range_push", &name, &color))
+        return NULL;
+    if (color < 0 || color > UINT32_MAX)
+        return PyErr_Format(PyExc_ValueError, "a color is 0xRRGGBB or 0xAARRGGBB, not %lld", color);
+    if (!text_from_object(&text, name))
+        return NULL;
+    name_thread_if_recording();
+    int status = opscope_range_push(text.bytes, (uint32_t)color);
+    text_release(&text);
+    return none_or_error(status);
+}
+
+static PyObject *range_pop(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
+{
+    return none_or_error(opscope_range_pop());
+}
+
 static PyMethodDef functions[] = {
     {"create", create, METH_VARARGS, NULL},
     {"duration_start", duration_start, METH_VARARGS, NULL},
@@ -176,6 +198,8 @@ static PyMethodDef functions[] = {
     {"counter_set", counter_set, METH_VARARGS, NULL},
     {"counter_add", counter_add, METH_VARARGS, NULL},
     {"mark", mark, METH_VARARGS, NULL},
+    {"range_push", range_push, METH_VARARGS, NULL},
+    {"range_pop", range_pop, METH_NOARGS, NULL},
     {0},
 };
 

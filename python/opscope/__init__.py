@@ -8,7 +8,7 @@
 `opscope.profiler` is MXNet's interface to the same recorder. `opscope.read()` reads any trace.
 """
 
-from opscope import profiler
+from opscope import nvtx, profiler
 from opscope._futures import traced
 from opscope._native import (
     Error,
@@ -33,6 +33,7 @@ __all__ = [
     "Trace",
     "__version__",
     "api_span",
+    "nvtx",
     "operator_span",
     "profile",
     "profiler",

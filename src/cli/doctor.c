@@ -11,6 +11,7 @@
 #include "opscope/opscope.h"
 #include "record/journal.h"
 #include "record/settings.h"
+#include "record/tool_environment.h"
 #include "render/units.h"
 
 static void finding(bool is_well, const char *subject, const char *format, ...) PRINTF_LIKE(3, 4);
@@ -143,6 +144,20 @@ static void check_package(const char *subject, const char *package)
                 python, package, package);
 }
 
+/* A missing bridge is no broken installation: it is built only where its headers are. */
+static void check_bridge(const char *subject, enum tool tool, const char *remedy)
+{
+    char path[PATH_MAX];
+    struct tool_hook hook = tool_hook_of(tool);
+    if (!path_format(path, "%s/lib/%s", install_prefix(), hook.bridge) || access(path, R_OK) != 0)
+        finding(false, subject, "%s was not built: %s", hook.bridge, remedy);
+    else if (tool_is_attached(tool))
+        finding(true, subject, "%s; it is on in this environment, as %s is set", path,
+                hook.variable);
+    else
+        finding(true, subject, "%s", path);
+}
+
 static int examine(void)
 {
     printf("opscope " OPSCOPE_VERSION "\n\nRecording\n");
@@ -167,6 +182,12 @@ static int examine(void)
     is_whole &= check_file("tracer", "lib/" GGML_TRACER);
     printf("\nAny program's memory, with `opscope run --malloc`\n");
     is_whole &= check_file("hooks", "lib/" MALLOC_PRELOAD);
+    printf("\nShowing spans in another profiler\n");
+    check_bridge("vtune", TOOL_VTUNE,
+                 "set VTUNE_PROFILER_DIR, or `conda install -c conda-forge ittapi-static`, and "
+                 "install opscope again");
+    check_bridge("nsight", TOOL_NSIGHT,
+                 "set CUDA_HOME, or `pip install nvidia-nvtx`, and install opscope again");
     return is_whole ? STATUS_OK : STATUS_FAILED;
 }
 

@@ -21,6 +21,7 @@
 #define CATEGORY_LAYER "layer"
 #define CATEGORY_LAYER_BACKWARD "layer,backward"
 #define CATEGORY_EVENT "event"
+#define CATEGORY_PUSHED "NVTX" /* of opscope_range_push() */
 #define CATEGORY_FRAME_SUFFIX ",frame"
 #define CATEGORY_MARKER_SUFFIX ",instant_marker"
 #define CATEGORY_UNFINISHED "unfinished"

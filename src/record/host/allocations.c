@@ -1,9 +1,11 @@
 #include "record/host/allocations.h"
 
 #include "base/clock.h"
+#include "record/host/host_allocator.h"
 #include "record/host/ledger.h"
 #include "record/host/producer.h"
 #include "record/host/switches.h"
+#include "record/host/tool_counters.h"
 
 /* A total has a count of its changes above it, so that one that has come back to the same value
  * is still seen to have changed. */
@@ -13,7 +15,7 @@ static _Atomic opscope_name devices[LEDGER_MAX_DEVICES];
 
 static struct {
     _Alignas(64) _Atomic uint64_t word;
-} totals[OWNERS][LEDGER_MAX_DEVICES];
+} totals[LEDGERS][LEDGER_MAX_DEVICES];
 
 opscope_name allocations_device(unsigned device)
 {
@@ -107,11 +109,28 @@ static void add(struct producer *self, enum owner owner, const struct block *blo
     record_change(self, owner, block, false);
 }
 
+/* It notes the total again if that has moved on, or another thread's later one would be lost. */
+static void change_for_tools(unsigned device, uint64_t added, uint64_t removed)
+{
+    _Atomic uint64_t *word = &totals[LEDGER_OF_TOOLS][device].word;
+    uint64_t total = *word += added - removed, noted;
+    do
+        tool_counters_note(allocations_device(device), (double)(noted = total));
+    while ((total = *word) != noted);
+}
+
+/* The caller may be a hook of any library's, so it is enough that there is such an allocator. */
+static void send_to_tools(const struct producer *self)
+{
+    if (!host_allocator_exists() && !self->allocates_for_profiler)
+        tool_counters_send(NULL);
+}
+
 void opscope_allocated(opscope_name memory, const void *address, size_t requested, size_t actual,
                        bool from_pool, opscope_name label)
 {
-    unsigned owners = route_of(memory) & OWNER_BITS;
-    if (!owners || !requested)
+    unsigned route = route_of(memory) & (OWNER_BITS | ROUTE_TOOLS);
+    if (!route || !requested)
         return;
     struct producer *self = producer_self();
     if (self->allocates_for_profiler || !enter(self))
@@ -124,14 +143,22 @@ void opscope_allocated(opscope_name memory, const void *address, size_t requeste
                           .label = label & NAME_INDEX_MASK,
                           .is_reused = from_pool};
     for (int owner = 0; owner < OWNERS; owner++)
-        if (owners >> owner & 1)
+        if (route >> owner & 1)
             add(self, owner, &block);
+    struct block replaced;
+    bool is_shown = route & ROUTE_TOOLS && block.device < LEDGER_MAX_DEVICES &&
+                    ledger_add(LEDGER_OF_TOOLS, &block, &replaced);
+    if (is_shown)
+        change_for_tools(block.device, block.requested, replaced.requested);
     leave(self);
+    if (is_shown)
+        send_to_tools(self);
 }
 
 void opscope_freed(opscope_name memory, const void *address, bool to_pool)
 {
-    if (!ledger_is_used(OWNER_PROGRAM) && !ledger_is_used(OWNER_RUN))
+    if (!ledger_is_used(OWNER_PROGRAM) && !ledger_is_used(OWNER_RUN) &&
+        !ledger_is_used(LEDGER_OF_TOOLS))
         return;
     struct producer *self = producer_self();
     struct block block = {.address = (uintptr_t)address, .device = device_of(memory, false)};
@@ -148,7 +175,14 @@ void opscope_freed(opscope_name memory, const void *address, bool to_pool)
             record_change(self, owner, &block, true);
         }
     }
+    uint64_t shown = ledger_is_used(LEDGER_OF_TOOLS)
+                         ? ledger_remove(LEDGER_OF_TOOLS, block.device, block.address, 0)
+                         : 0;
+    if (shown)
+        change_for_tools(block.device, 0, shown);
     leave(self);
+    if (shown)
+        send_to_tools(self);
 }
 
 void allocations_catch_up(enum owner owner)
@@ -187,6 +221,6 @@ void allocations_forget(enum owner owner)
  */
 void allocations_after_fork(void)
 {
-    for (int owner = 0; owner < OWNERS && !producer_self()->is_in_allocation; owner++)
+    for (int owner = 0; owner < LEDGERS && !producer_self()->is_in_allocation; owner++)
         allocations_forget(owner);
 }

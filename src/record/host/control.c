@@ -13,6 +13,7 @@
 #include "record/host/run_commands.h"
 #include "record/host/session.h"
 #include "record/host/switches.h"
+#include "record/host/tools.h"
 #include "record/run_environment.h"
 
 struct control {
@@ -277,7 +278,7 @@ static bool stop(enum owner owner, bool closes, struct error *error)
     return session_start_drain(error) && commit(owner, error) && send_plan(owner, flags, error);
 }
 
-bool control_change_state(enum owner owner, enum control_verb verb, struct error *error)
+static bool change_state(enum owner owner, enum control_verb verb, struct error *error)
 {
     draft = controls[owner];
     if (draft.state != OPSCOPE_STOPPED)
@@ -289,6 +290,17 @@ bool control_change_state(enum owner owner, enum control_verb verb, struct error
     if (draft.state != OPSCOPE_STOPPED)
         draft.state = verb == CONTROL_PAUSE ? OPSCOPE_PAUSED : OPSCOPE_RUNNING;
     return commit(owner, error);
+}
+
+bool control_change_state(enum owner owner, enum control_verb verb, struct error *error)
+{
+    bool starts = verb == CONTROL_RUN || verb == CONTROL_RESUME;
+    if (owner == OWNER_PROGRAM && !starts) /* first, or VTune would sample the flush */
+        tools_follow(verb == CONTROL_PAUSE ? OPSCOPE_PAUSED : OPSCOPE_STOPPED);
+    bool ok = change_state(owner, verb, error);
+    if (owner == OWNER_PROGRAM && starts && ok)
+        tools_follow(OPSCOPE_RUNNING);
+    return ok;
 }
 
 static bool is_same_recording(const struct control *a, const struct control *b)
@@ -324,8 +336,10 @@ opscope_outside *control_enter(size_t count, const char *const *keys, const char
     draft.plan.is_armed = true;
     draft.state = OPSCOPE_RUNNING;
     draft.is_finished = false;
-    if (ok && send_plan(OWNER_PROGRAM, flags, error) && commit(OWNER_PROGRAM, error))
+    if (ok && send_plan(OWNER_PROGRAM, flags, error) && commit(OWNER_PROGRAM, error)) {
+        tools_follow(OPSCOPE_RUNNING);
         return outside;
+    }
     free(outside);
     return NULL;
 }
@@ -335,6 +349,7 @@ bool control_leave(const opscope_outside *outside, struct error *error)
     const struct control *wanted = &outside->control;
     bool was_stopped = wanted->state == OPSCOPE_STOPPED, ok = true;
     struct error later;
+    tools_follow(wanted->state);
     draft = controls[OWNER_PROGRAM];
     if (was_stopped || !is_same_recording(wanted, &draft))
         ok = stop(OWNER_PROGRAM, true, error);
@@ -449,6 +464,8 @@ void control_init(void)
         publish_locked(owner);
     }
     process_unlock(&guard);
+    if (controls[OWNER_PROGRAM].state == OPSCOPE_RUNNING)
+        tools_follow(OPSCOPE_RUNNING);
     if (is_under_run && controls[OWNER_RUN].state != OPSCOPE_RUNNING)
         session_start_drain(NULL); /* or `opscope ctl` would have no one to talk to */
 }

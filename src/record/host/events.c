@@ -9,9 +9,13 @@
 #include "record/host/api_calls.h"
 #include "record/host/custom_operators.h"
 #include "record/host/last_error.h"
+#include "record/host/lock.h"
 #include "record/host/producer.h"
 #include "record/host/session.h"
 #include "record/host/switches.h"
+#include "record/host/tool_counters.h"
+#include "record/host/tool_ranges.h"
+#include "record/host/tools.h"
 
 static unsigned owners_of(opscope_name name)
 {
@@ -47,7 +51,8 @@ static opscope_span begin_api_call(opscope_name name, unsigned owners)
     return span;
 }
 
-opscope_span producer_begin_slowly(opscope_name name)
+/* A tool is told first and last, so that its time is no part of the span's. */
+opscope_span begin_in_color(opscope_name name, uint32_t color)
 {
     struct producer *self = producer_self();
     if (!producer_is_busy(self)) {
@@ -55,12 +60,14 @@ opscope_span producer_begin_slowly(opscope_name name)
         if (self->is_in_custom_operator)
             name = custom_operator_rename(self, name);
     }
+    struct range *range = route_of(name) & ROUTE_TOOLS ? tool_range_begin(name, color) : NULL;
     unsigned owners = owners_of(name);
-    if (!owners)
-        return (opscope_span){{0, 0}};
-    if (name >> NAME_INDEX_BITS & CLASS_COUNTED)
-        return begin_api_call(name, owners);
-    opscope_span span = record_begin(name, owners);
+    opscope_span span = {{0, 0}};
+    if (owners)
+        span = name >> NAME_INDEX_BITS & CLASS_COUNTED ? begin_api_call(name, owners)
+                                                       : record_begin(name, owners);
+    if (range)
+        span = tool_range_attach(range, span);
     if (name >> NAME_INDEX_BITS & CLASS_CUSTOM && span.opaque[0]) {
         custom_operator_began(self, name, span);
         span.opaque[1] |= SPAN_IS_CUSTOM;
@@ -68,14 +75,14 @@ opscope_span producer_begin_slowly(opscope_name name)
     return span;
 }
 
-void producer_end_slowly(opscope_span span)
+opscope_span producer_begin_slowly(opscope_name name)
 {
-    if (!producer_knows(span))
-        return;
-    struct producer *self = producer_self();
+    return begin_in_color(name, 0);
+}
+
+static void record_end(struct producer *self, opscope_span span)
+{
     unsigned owners = span.opaque[0] & OWNER_BITS;
-    if (span.opaque[1] & SPAN_IS_CUSTOM)
-        custom_operator_ended(self, span);
     size_t count = span_identity(span) == self->identity ? 1 : 2;
     struct record *record = producer_reserve(self, count, owners, true);
     if (record && producer_owns(self, span)) {
@@ -89,6 +96,22 @@ void producer_end_slowly(opscope_span span)
     }
     if (span.opaque[1] & SPAN_IS_COUNTED)
         api_call_left(owners);
+}
+
+void producer_end_slowly(opscope_span span)
+{
+    bool is_recorded = producer_knows(span);
+    bool is_shown = span.opaque[1] & SPAN_IS_SHOWN &&
+                    span_identity(span) >> 32 == fork_generation() && hot_page.is_ours;
+    if (!is_recorded && !is_shown)
+        return;
+    struct producer *self = producer_self();
+    if (span.opaque[1] & SPAN_IS_CUSTOM)
+        custom_operator_ended(self, span);
+    if (is_recorded)
+        record_end(self, span);
+    if (is_shown)
+        tool_range_end(span);
 }
 
 static void record_arg(opscope_span span, opscope_name key, struct arg arg)
@@ -186,19 +209,31 @@ void record_sample(opscope_name name, unsigned owners, struct number value)
     producer_commit(self, 2);
 }
 
+void note_sample(opscope_name name, struct number value)
+{
+    unsigned route = route_of(name);
+    record_sample(name, route & OWNER_BITS, value);
+    if (route & ROUTE_TOOLS)
+        tool_counters_note(name, value.is_double ? value.real : (double)value.integer);
+}
+
 void opscope_sample(opscope_name name, int64_t value)
 {
-    record_sample(name, owners_of(name), (struct number){.integer = value});
+    note_sample(name, (struct number){.integer = value});
+    tool_counters_send(__builtin_return_address(0));
 }
 
 void opscope_sample_double(opscope_name name, double value)
 {
     if (isfinite(value))
-        record_sample(name, owners_of(name), (struct number){.is_double = true, .real = value});
+        note_sample(name, (struct number){.is_double = true, .real = value});
+    tool_counters_send(__builtin_return_address(0));
 }
 
 void opscope_instant(opscope_name name, opscope_mark_scope scope)
 {
+    if (route_of(name) & ROUTE_TOOLS)
+        tools_mark(name, scope, __builtin_return_address(0));
     struct producer *self = producer_self();
     unsigned owners = owners_of(name);
     struct record *record = owners ? producer_reserve(self, 1, owners, false) : NULL;
@@ -239,6 +274,7 @@ int opscope_set_thread_name(const char *name)
         return fail("out of memory");
     }
     producer_set_name(copy);
+    tools_name_thread(copy);
     free(earlier);
     return 0;
 }

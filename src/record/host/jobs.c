@@ -175,7 +175,7 @@ opscope_span opscope_job_begin(opscope_job handle)
 {
     struct job job = opened(handle);
     opscope_span span = opscope_begin(job.name);
-    if (!span.opaque[0])
+    if (!(span.opaque[0] & OWNER_BITS))
         return span;
     record_arrow(span, job.flow, FLOW_STEP);
     put_id(span, job);
@@ -219,14 +219,14 @@ static opscope_wait wait_of(opscope_span span, uint64_t flow)
 opscope_wait opscope_adapter_waits_for(opscope_span span, const opscope_job *jobs, size_t count)
 {
     count = jobs ? count : 0;
-    if (span.opaque[0])
+    if (span.opaque[0] & OWNER_BITS)
         put_list(span, JOB_KEY_WAITS_FOR, jobs, count);
     return wait_of(span, count ? opened(jobs[count - 1]).flow : 0);
 }
 
 opscope_wait opscope_adapter_waits_for_stream(opscope_span span, opscope_name stream)
 {
-    if (!span.opaque[0])
+    if (!(span.opaque[0] & OWNER_BITS))
         return wait_of(span, 0);
     if (stream)
         put_text(span, JOB_KEY_WAITS_FOR_STREAM, names_text(stream).name);

@@ -28,7 +28,7 @@ struct ledger {
     _Alignas(64) _Atomic bool is_used;
 };
 
-static struct ledger ledgers[OWNERS];
+static struct ledger ledgers[LEDGERS];
 
 static size_t list_bytes(size_t capacity)
 {

@@ -10,6 +10,10 @@
 
 enum { LEDGER_MAX_DEVICES = 255 };
 
+/* After the captures' ledgers comes one for VTune's counters. */
+#define LEDGER_OF_TOOLS OWNERS
+enum { LEDGERS = OWNERS + 1 };
+
 struct block {
     uint64_t address;
     uint64_t requested; /* 0 for no block */

@@ -264,8 +264,8 @@ static NOINLINE opscope_name intern_new(const struct request *request, uint32_t 
     }
     errno = saved_errno;
     /* An allocator's events cannot start the drain, so its names do. */
-    if (session_has_journal() ||
-        (class_of(request) == CLASS_MEMORY && route_of(CLASS_MEMORY << NAME_INDEX_BITS)))
+    if (session_has_journal() || (class_of(request) == CLASS_MEMORY &&
+                                  is_routed_to_journal(CLASS_MEMORY << NAME_INDEX_BITS)))
         session_settle();
     name = name ? name : find(request, hash); /* another thread may have taken the last room */
     if (name)

@@ -4,11 +4,13 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "opscope/adapter.h"
+#include "record/host/events.h"
 #include "record/host/handles.h"
 #include "record/host/last_error.h"
 #include "record/host/names.h"
 #include "record/host/session.h"
 #include "record/host/switches.h"
+#include "record/host/tool_counters.h"
 
 static bool check_name(const char *name, const char *what)
 {
@@ -242,10 +244,11 @@ static bool add_numbers(struct number a, struct number b, struct number *sum)
 }
 
 /* The sample is stamped under the lock, so the latest sample is the counter's value. */
-static int change_counter(opscope_counter *counter, struct number operand, bool adds)
+static int change_counter(opscope_counter *counter, struct number operand, bool adds,
+                          const void *caller)
 {
     struct object *object = handle_lock(counter, OBJECT_COUNTER);
-    if (object && !session_is_settled() && opscope_enabled(object->state.name)) {
+    if (object && !session_is_settled() && is_routed_to_journal(object->state.name)) {
         opscope_name name = object->state.name;
         object_unlock(object); /* the allocator may change this very counter */
         session_settle_for(name);
@@ -259,32 +262,35 @@ static int change_counter(opscope_counter *counter, struct number operand, bool 
     if (!ok)
         fail("the counter '%.200s' would %s", state->text,
              value.is_double ? "not be a finite number" : "overflow 64 bits");
-    else if ((state->value = value).is_double)
-        opscope_sample_double(state->name, value.real);
     else
-        opscope_sample(state->name, value.integer);
+        note_sample(state->name, state->value = value);
     object_unlock(object);
+    tool_counters_send(caller);
     return ok ? 0 : -1;
 }
 
 int opscope_counter_set(opscope_counter *counter, int64_t value)
 {
-    return change_counter(counter, (struct number){.integer = value}, false);
+    return change_counter(counter, (struct number){.integer = value}, false,
+                          __builtin_return_address(0));
 }
 
 int opscope_counter_add(opscope_counter *counter, int64_t delta)
 {
-    return change_counter(counter, (struct number){.integer = delta}, true);
+    return change_counter(counter, (struct number){.integer = delta}, true,
+                          __builtin_return_address(0));
 }
 
 int opscope_counter_set_double(opscope_counter *counter, double value)
 {
-    return change_counter(counter, (struct number){.is_double = true, .real = value}, false);
+    return change_counter(counter, (struct number){.is_double = true, .real = value}, false,
+                          __builtin_return_address(0));
 }
 
 int opscope_counter_add_double(opscope_counter *counter, double delta)
 {
-    return change_counter(counter, (struct number){.is_double = true, .real = delta}, true);
+    return change_counter(counter, (struct number){.is_double = true, .real = delta}, true,
+                          __builtin_return_address(0));
 }
 
 int opscope_counter_destroy(opscope_counter *counter)

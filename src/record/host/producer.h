@@ -18,6 +18,18 @@ struct open_custom_operator {
     opscope_name name;
 };
 
+/* A thread's dealings with VTune and Nsight. */
+struct tool_thread {
+    struct range *innermost; /* of the ranges that only this thread may end */
+    uint64_t ordinary_signals;
+    uint32_t unrecorded_spans;
+    uint32_t foreign_ends_seen;
+    int32_t tid;
+    bool is_calling;
+    bool has_exit_hook;
+    bool is_exiting;
+};
+
 /* It lives in thread-local storage and holds nothing that the drain needs, so a thread may end at
  * any moment without telling anyone. */
 struct producer {
@@ -36,15 +48,24 @@ struct producer {
     bool allocates_for_profiler;
     bool is_in_custom_operator; /* which keeps the thread off the fast path */
     struct open_custom_operator custom_operators[MAX_CUSTOM_OPERATORS];
+    struct tool_thread tools;
 };
 
 /* opaque[0] of a span is its end's word, and opaque[1] its thread's identity, with these flags. */
 #define SPAN_IS_COUNTED ((uint64_t)1 << 63)
 #define SPAN_IS_CUSTOM ((uint64_t)1 << 62)
+#define SPAN_IS_SHOWN ((uint64_t)1 << 61) /* to a tool: the bits below are its range's number */
+
+enum {
+    SPAN_RANGE_BITS = 17,
+    SPAN_RANGE_SHIFT = 61 - SPAN_RANGE_BITS,
+    SPAN_SHOWN_GENERATIONS = 1 << (SPAN_RANGE_SHIFT - 32), /* which leave room for that */
+};
 
 static inline uint64_t span_identity(opscope_span span)
 {
-    return span.opaque[1] & ~(SPAN_IS_COUNTED | SPAN_IS_CUSTOM);
+    int bits = span.opaque[1] & SPAN_IS_SHOWN ? SPAN_RANGE_SHIFT : 61;
+    return span.opaque[1] & (((uint64_t)1 << bits) - 1);
 }
 
 struct producer *producer_self(void);

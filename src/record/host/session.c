@@ -18,6 +18,7 @@
 #include "record/host/producer.h"
 #include "record/host/signal_context.h"
 #include "record/host/switches.h"
+#include "record/host/tools.h"
 
 enum phase { PHASE_IDLE, PHASE_OPEN, PHASE_FAILED, PHASE_CLOSED };
 
@@ -156,14 +157,21 @@ bool session_start_drain(struct error *error)
     return ok;
 }
 
-static bool is_safe_to_start(void)
+bool session_may_be_in_signal_handler(void)
 {
     struct process_guard guard;
-    if (starter == os_thread_id() || drain_thread_is_caller() || !process_lock(&guard))
-        return false; /* the first two are events from within our own calls to the allocator */
-    bool is_safe = !may_be_in_signal_handler(&guard.signals, &ordinary_signals);
+    if (!process_lock(&guard))
+        return true;
+    bool may_be = may_be_in_signal_handler(&guard.signals, &ordinary_signals);
     process_unlock(&guard);
-    return is_safe;
+    return may_be;
+}
+
+/* The first two are events from within our own calls to the allocator. */
+static bool is_safe_to_start(void)
+{
+    return starter != os_thread_id() && !drain_thread_is_caller() &&
+           !session_may_be_in_signal_handler();
 }
 
 void session_settle(void)
@@ -176,7 +184,7 @@ void session_settle(void)
 
 void session_settle_for(uint32_t name)
 {
-    if (!is_settled && route_of(name) && !(name >> NAME_INDEX_BITS & CLASS_MEMORY))
+    if (!is_settled && is_routed_to_journal(name) && !(name >> NAME_INDEX_BITS & CLASS_MEMORY))
         session_settle();
 }
 
@@ -230,6 +238,7 @@ static void after_fork_in_child(void)
     drain_thread_forget();
     api_calls_forget();
     allocations_after_fork();
+    tools_after_fork();
     names_attach(NULL);
     /* Scratch is kept only if a signal handler may have called fork(), as a child's own mlockall()
      * would fill it. */
@@ -257,7 +266,10 @@ static void end_session(void *unused)
 {
     struct process_guard guard;
     (void)unused;
-    if (getpid() != own_pid || !process_lock(&guard))
+    if (getpid() != own_pid)
+        return;
+    tools_close();
+    if (!process_lock(&guard))
         return;
     bool is_open = phase == PHASE_OPEN;
     switches_close();
@@ -293,6 +305,7 @@ static void initialize(void)
     names_init();
     process_unlock(&guard);
     pthread_atfork(before_fork, after_fork, after_fork_in_child);
+    tools_init();
     control_init();
 }
 

@@ -41,5 +41,8 @@ void session_mark_settled(void);
 /* Signals that are blocked outside any handler. Needs process_lock(). */
 void session_note_ordinary_signals(const sigset_t *blocked);
 
+/* By those, and the stack. It takes several system calls. */
+bool session_may_be_in_signal_handler(void);
+
 /* How long a producer may wait for room. 0 means that it drops at once. */
 int64_t session_full_timeout_ns(void);

@@ -23,6 +23,7 @@ enum {
 };
 
 struct capture_switches {
+    unsigned set_classes;      /* whatever its state */
     unsigned classes;          /* 0 while it is stopped or paused */
     unsigned expected_classes; /* what it may record without a call from the program */
     bool wants_shapes;
@@ -39,6 +40,8 @@ struct hot_page hot_page;
 static struct capture_switches captures[OWNERS];
 static enum detour detour;
 static bool is_closed;
+static unsigned tool_classes;
+static bool are_tools_paused;
 static _Atomic unsigned wants;
 static _Atomic bool has_schedule;
 static _Atomic uint32_t step_source; /* a Frame's name, one of STEPS_*, or 0 */
@@ -61,7 +64,7 @@ static bool is_recorded_step(const struct schedule *schedule, uint64_t step)
 
 static void publish(void)
 {
-    unsigned classes[OWNERS], all = 0, wanted = 0;
+    unsigned classes[OWNERS], all = 0, wanted = 0, for_tools = 0;
     bool is_scheduled = false;
     for (int owner = 0; owner < OWNERS; owner++) {
         struct capture_switches *capture = &captures[owner];
@@ -73,13 +76,16 @@ static void publish(void)
         else if (!capture->layers_since_ns)
             capture->layers_since_ns = monotonic_ns();
         wanted |= classes[owner] && capture->wants_shapes ? OPSCOPE_WANTS_SHAPES : 0;
-        wanted |= capture->expected_classes & ADAPTER_CLASSES ? OPSCOPE_WANTS_ADAPTERS_READY : 0;
-        wanted |= capture->expected_classes & CLASS_LAYER ? OPSCOPE_WANTS_LAYERS_READY : 0;
+        for_tools |= capture->set_classes & tool_classes;
+        unsigned expected = capture->expected_classes | for_tools;
+        wanted |= expected & ADAPTER_CLASSES ? OPSCOPE_WANTS_ADAPTERS_READY : 0;
+        wanted |= expected & CLASS_LAYER ? OPSCOPE_WANTS_LAYERS_READY : 0;
         bool follows_steps = capture->schedule.skip_steps || capture->schedule.record_steps;
         if (capture->expected_classes & (follows_steps ? SWITCHED_CLASSES : CLASS_LAYER))
             wanted |= OPSCOPE_WANTS_STEPS_READY;
         is_scheduled |= follows_steps;
     }
+    for_tools = is_closed || are_tools_paused ? 0 : for_tools;
     bool detours_all = detour == DETOUR_ALL && !is_closed;
     for (unsigned class = 0; class < COUNT_OF(hot_page.routes); class ++) {
         unsigned route = 0;
@@ -87,14 +93,17 @@ static void publish(void)
             route |= class & classes[owner] ? 1U << owner : 0;
         if ((route && (class & (CLASS_COUNTED | CLASS_CUSTOM) || detour)) || (detours_all && class))
             route |= ROUTE_SLOW;
+        route |= class & for_tools ? ROUTE_TOOLS : 0;
         atomic_store_explicit(&hot_page.routes[class], (uint8_t)route, memory_order_relaxed);
     }
+    wanted |=
+        (all || detours_all ? OPSCOPE_WANTS_ANYTHING : 0) | (for_tools ? OPSCOPE_WANTS_TOOLS : 0);
+    all |= for_tools;
     wanted |= all & CLASS_MEMORY ? OPSCOPE_WANTS_MEMORY : 0;
     wanted |= all & CLASS_LAYER ? OPSCOPE_WANTS_LAYERS : 0;
     all = detours_all ? SWITCHED_CLASSES : all;
     __atomic_store_n(&opscope_private_mask, all << NAME_INDEX_BITS, __ATOMIC_SEQ_CST);
-    wants = wanted | (all ? OPSCOPE_WANTS_ANYTHING : 0) |
-            (all & OPERATOR_CLASSES ? OPSCOPE_WANTS_OPERATORS : 0);
+    wants = wanted | (all & OPERATOR_CLASSES ? OPSCOPE_WANTS_OPERATORS : 0);
     has_schedule = is_scheduled;
 }
 
@@ -124,6 +133,7 @@ static void restart_optimizer_steps(struct optimizer_steps *steps)
 void switches_set(enum owner owner, const struct settings *settings, opscope_state state)
 {
     struct capture_switches *capture = &captures[owner];
+    capture->set_classes = classes_of(settings);
     capture->classes = state == OPSCOPE_RUNNING ? classes_of(settings) : 0;
     capture->expected_classes =
         state != OPSCOPE_STOPPED || owner == OWNER_RUN ? classes_of(settings) : 0;
@@ -149,6 +159,13 @@ void switches_restart_schedule(enum owner owner)
 void switches_set_detour(enum detour wanted)
 {
     detour = wanted;
+    publish();
+}
+
+void switches_set_tools(unsigned classes, bool are_paused)
+{
+    tool_classes = classes;
+    are_tools_paused = are_paused;
     publish();
 }
 

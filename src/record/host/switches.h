@@ -21,9 +21,9 @@ enum name_class {
     CLASS_COUNTED = 1 << 7, /* no switch: its spans drive the API counters */
 };
 
-/* A route is the bits of the owners that want a name. With this one too, it is never 1, 2 or 3,
- * which keeps it off the fast path. */
-enum { ROUTE_SLOW = 1 << 7 };
+/* A route is the bits of the owners that want a name. With one of these too, it is never 1, 2
+ * or 3, which keeps it off the fast path. */
+enum { ROUTE_TOOLS = 1 << 6, ROUTE_SLOW = 1 << 7 };
 
 /* A page that the kernel zeroes in a child, so that even a fork that runs no handlers cannot
  * write into its parent's journal. */
@@ -40,6 +40,12 @@ static ALWAYS_INLINE unsigned route_of(uint32_t name)
     return atomic_load_explicit(&hot_page.routes[name >> NAME_INDEX_BITS], memory_order_relaxed);
 }
 
+/* Whether its events need a journal and a drain, which those for the tools alone do not. */
+static inline bool is_routed_to_journal(uint32_t name)
+{
+    return (route_of(name) & ~(unsigned)ROUTE_TOOLS) != 0;
+}
+
 void switches_init(void);
 
 /* Follows a capture's settings and state. A new schedule starts from its first step. Needs
@@ -52,6 +58,10 @@ void switches_restart_schedule(enum owner owner);
  * Needs process_lock(). */
 enum detour { DETOUR_NONE, DETOUR_WANTED, DETOUR_ALL };
 void switches_set_detour(enum detour wanted);
+
+/* The attached tools get those of these classes that a capture's settings have on, whatever its
+ * state. Needs process_lock(). */
+void switches_set_tools(unsigned classes, bool are_paused);
 
 /* Turns all off for good. Needs process_lock(). */
 void switches_close(void);
