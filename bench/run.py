@@ -83,6 +83,7 @@ def main() -> None:
     misses = 0
     for rows in (
         native_rows(build),
+        script_rows("bench_tools.py", build),
         script_rows("bench_torch.py"),
         script_rows("bench_python.py"),
         script_rows("bench_reader.py", build / "bin" / "opscope"),

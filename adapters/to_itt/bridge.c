@@ -1,5 +1,6 @@
-/* Passes events on to VTune. Intel's library loads the collector at the first call, and each of its
- * macros does nothing if the collector lacks that function. */
+/* Passes events on to VTune. Each of Intel's macros does nothing if the collector lacks that
+ * function. */
+#define INTEL_ITTNOTIFY_API_PRIVATE /* for __itt_api_version() */
 #include <ittnotify.h>
 #include <opscope/bridge.h>
 #include <stdatomic.h>
@@ -21,6 +22,8 @@ static bool has_event(const struct name *name)
 
 static void *describe(enum opscope_bridge_kind kind, const char *domain, const char *text)
 {
+    /* Any call loads the collector but those that create, which would then pass it by. */
+    (void)(__itt_api_version());
     struct name *name = calloc(1, sizeof *name);
     if (!name)
         return NULL;

@@ -65,7 +65,7 @@ static void *describe(enum opscope_bridge_kind kind, const char *domain, const c
                                                .color = color_of(text),
                                                .messageType = NVTX_MESSAGE_TYPE_ASCII,
                                                .message.ascii = name->text};
-    /* Only a registered string can start a capture of Nsight Systems, unless it is told more. */
+    /* By default, only a registered string can start a capture of Nsight Systems. */
     nvtxStringHandle_t registered = nvtxDomainRegisterStringA(name->domain, name->text);
     if (registered) {
         name->attributes.messageType = NVTX_MESSAGE_TYPE_REGISTERED;

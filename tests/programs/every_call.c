@@ -85,6 +85,7 @@ static void use_objects(void)
     CHECK(opscope_counter_set_double(counter, 0.5) == 0);
     CHECK(opscope_counter_add_double(counter, 0.25) == 0);
     CHECK(opscope_mark(domain, "marker", OPSCOPE_MARK_GLOBAL) == 0);
+    CHECK(opscope_range_push("range", 0xff0000) == 0 && opscope_range_pop() == 0);
 
     uint64_t count;
     double rate;

@@ -107,20 +107,27 @@ void tool_call_leave(const struct tool_call *call)
     pthread_setcancelstate(call->cancel_state, NULL);
 }
 
+static void set_collecting(bool is_on)
+{
+    static _Atomic int told = -1; /* the tool may have been started either way */
+    struct tool_call call;
+    if (told == is_on || !tool_call_enter(&call))
+        return;
+    told = is_on;
+    for (int tool = 0; tool < TOOLS; tool++)
+        if (bridges[tool] && bridges[tool]->collect)
+            bridges[tool]->collect(is_on);
+    tool_call_leave(&call);
+}
+
 /* A stop is about a file, so events go on. But VTune follows it, as it did MXNet's. */
 void tools_follow(opscope_state state)
 {
-    struct tool_call call;
     if (!wanted_classes)
         return;
     if (state == OPSCOPE_PAUSED)
         publish(true);
-    if (tool_call_enter(&call)) {
-        for (int tool = 0; tool < TOOLS; tool++)
-            if (bridges[tool] && bridges[tool]->collect)
-                bridges[tool]->collect(state == OPSCOPE_RUNNING);
-        tool_call_leave(&call);
-    }
+    set_collecting(state == OPSCOPE_RUNNING);
     if (state == OPSCOPE_RUNNING)
         publish(false);
     switches_notify();
