@@ -113,7 +113,7 @@ static void add(struct producer *self, enum owner owner, const struct block *blo
 static void change_for_tools(unsigned device, uint64_t added, uint64_t removed)
 {
     _Atomic uint64_t *word = &totals[LEDGER_OF_TOOLS][device].word;
-    uint64_t total = *word += added - removed, noted;
+    uint64_t total = atomic_fetch_add(word, added - removed) + added - removed, noted;
     do
         tool_counters_note(allocations_device(device), (double)(noted = total));
     while ((total = *word) != noted);
