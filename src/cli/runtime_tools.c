@@ -14,6 +14,10 @@ const struct runtime_tool runtime_tools[] = {
      "install omp-tools.h (libomp-dev), and build opscope again"},
     {"CUDA", "libopscope_cuda.so", "CUDA_INJECTION64_PATH", false,
      "set CUDA_HOME to a toolkit that has CUPTI, and build opscope again"},
+    {"ITT", "libopscope_from_itt.so", "INTEL_LIBITTNOTIFY64", false,
+     "install ittnotify.h (conda-forge's ittapi-static), and build opscope again"},
+    {"NVTX", "libopscope_from_nvtx.so", "NVTX_INJECTION64_PATH", false,
+     "install NVTX's headers (PyPI's nvidia-nvtx), and build opscope again"},
 };
 
 const size_t runtime_tool_count = COUNT_OF(runtime_tools);
@@ -42,10 +46,19 @@ static bool export_tool(const struct runtime_tool *tool)
     return ok;
 }
 
+/* By default oneDNN repeats a primitive's task on each of its workers, so that one call would count
+ * as many. It reads this name last, and so the user's ONEDNN_ITT_TASK_LEVEL wins. */
+static bool limit_onednn_tasks(void)
+{
+    const char *collector = getenv("INTEL_LIBITTNOTIFY64");
+    return !collector || !strstr(collector, "libopscope_from_itt.so") ||
+           setenv("DNNL_ITT_TASK_LEVEL", "1", 0) == 0;
+}
+
 bool runtime_tools_export(void)
 {
     bool ok = true;
     for (size_t i = 0; i < runtime_tool_count; i++)
         ok &= export_tool(&runtime_tools[i]);
-    return ok;
+    return ok && limit_onednn_tasks();
 }

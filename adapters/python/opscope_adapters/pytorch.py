@@ -13,6 +13,7 @@ from . import (
     library,
     shim_cache,
     torch_custom,
+    torch_emit,
     torch_layers,
     torch_loader,
     torch_memory,
@@ -109,6 +110,10 @@ def _start(shim: ctypes.CDLL) -> None:
         torch_custom.attach(sys.modules["torch"], shim)
     except Exception as error:
         library.say(f"PyTorch's custom operators will show as plain ones: {error!r}")
+    try:
+        torch_emit.attach(sys.modules["torch"])
+    except Exception as error:
+        library.say(f"emit_itt and emit_nvtx will repeat PyTorch's operators: {error!r}")
 
 
 def _cuda_is_unusable() -> bool:
