@@ -25,7 +25,9 @@ def main() -> None:
         rows = [line.split("\t") for line in output.splitlines()]
         if not rows:
             return
-        stats = subprocess.check_output([build / "bin" / "opscope", "stats", trace, "--format=json"])
+        stats = subprocess.check_output(
+            [build / "bin" / "opscope", "stats", trace, "--format=json"]
+        )
     found = sum(row["count"] for row in json.loads(stats)["spans"] if row["category"] != "own")
     if found != sum(int(count) for *_, count in rows):
         raise SystemExit("ranges were lost, so the figures would be wrong")

@@ -85,6 +85,7 @@ def main() -> None:
         native_rows(build),
         script_rows("bench_torch.py"),
         script_rows("bench_python.py"),
+        script_rows("bench_annotations.py", build),
         script_rows("bench_reader.py", build / "bin" / "opscope"),
     ):
         for row in rows:

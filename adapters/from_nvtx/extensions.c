@@ -109,9 +109,10 @@ static void sample_value(const struct value *value, void *context)
     char joined[SYMBOL_MAX_BYTES + 80];
     if (value->text)
         return;
-    if (value->name)
+    bool is_member = value->name && !value->is_alone;
+    if (is_member)
         snprintf(joined, sizeof joined, "%s: %s", counter->name, value->name);
-    opscope_name name = label_intern(counter->category, value->name ? joined : counter->name);
+    opscope_name name = label_intern(counter->category, is_member ? joined : counter->name);
     opscope_adapter_settle(); /* a sample does not start the drain */
     if (number_is_int64(value->number))
         opscope_sample(name, value->number.integer);

@@ -74,6 +74,15 @@ static struct type type_numbered(uint64_t number)
     return number < sizeof types / sizeof *types ? types[number] : (struct type){0};
 }
 
+/* Returns how many fields it has: 0 if it is not registered. */
+static size_t fields_of(const struct domain *domain, uint64_t id, const struct field **fields)
+{
+    const struct schema *schema = symbols_find(&schemas, domain, &id, sizeof id);
+    const struct symbol *layout = schema ? schema->layout : NULL;
+    *fields = layout ? (const void *)layout->text : NULL;
+    return layout ? layout->size / sizeof **fields : 0;
+}
+
 /* How much room an entry takes, and how to read it if we can. */
 static void describe(struct field *field, const nvtxPayloadSchemaEntry_t *entry)
 {
@@ -112,14 +121,25 @@ static void describe(struct field *field, const nvtxPayloadSchemaEntry_t *entry)
         memcpy(field->name, entry->name, text_size(entry->name, sizeof field->name - 1));
 }
 
+/* Python's nvtx gives each member a schema of its own, with that one value in it. */
+static bool unwrap(struct field *field, const struct domain *domain,
+                   const nvtxPayloadSchemaEntry_t *entry)
+{
+    const struct field *inner;
+    if (entry->flags || fields_of(domain, entry->type, &inner) != 1 || inner->offset)
+        return false;
+    memcpy(&field->type, &inner->type, sizeof field->type);
+    field->count = inner->count;
+    return true;
+}
+
 /* An entry with no offset follows the one before, so it is lost if that one's size is unknown. */
-static size_t lay_out(struct field *fields, const nvtxPayloadSchemaAttr_t *attributes)
+static size_t lay_out(struct field *fields, const struct domain *domain,
+                      const nvtxPayloadSchemaAttr_t *attributes)
 {
     bool is_counted = attributes->fieldMask & NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NUM_ENTRIES;
-    size_t packing = attributes->fieldMask & NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ALIGNMENT
-                         ? attributes->packAlign
-                         : 0;
-    size_t count = 0, end = 0;
+    bool is_packed = attributes->fieldMask & NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ALIGNMENT;
+    size_t packing = is_packed ? attributes->packAlign : 0, count = 0, end = 0;
     bool is_end_known = true;
     for (size_t i = 0; count < MAX_FIELDS && (!is_counted || i < attributes->numEntries); i++) {
         const nvtxPayloadSchemaEntry_t *entry = &attributes->entries[i];
@@ -127,9 +147,11 @@ static size_t lay_out(struct field *fields, const nvtxPayloadSchemaAttr_t *attri
             break;
         struct field *field = memset(&fields[count], 0, sizeof *field);
         describe(field, entry);
+        bool is_nested = unwrap(field, domain, entry);
         size_t bytes = field->type.bytes, align = packing && packing < bytes ? packing : bytes;
-        is_end_known = bytes && (entry->offset || is_end_known);
-        if (!is_end_known)
+        bool is_placed = bytes && (entry->offset || is_end_known);
+        is_end_known = is_placed && !is_nested;
+        if (!is_placed)
             continue;
         field->offset = entry->offset ? entry->offset : (end + align - 1) / align * align;
         end = field->offset + field->count * bytes;
@@ -149,8 +171,9 @@ uint64_t schema_register(nvtxDomainHandle_t domain, const nvtxPayloadSchemaAttr_
     struct schema *schema = symbols_get(&schemas, domain_of(domain), &id, sizeof id);
     struct field *fields = schema ? malloc(MAX_FIELDS * sizeof *fields) : NULL;
     if (fields) {
-        size_t count =
-            attributes->type == NVTX_PAYLOAD_SCHEMA_TYPE_STATIC ? lay_out(fields, attributes) : 0;
+        size_t count = attributes->type == NVTX_PAYLOAD_SCHEMA_TYPE_STATIC
+                           ? lay_out(fields, domain_of(domain), attributes)
+                           : 0;
         schema->layout = symbols_get(&layouts, NULL, fields, count * sizeof *fields);
     }
     free(fields);
@@ -185,20 +208,17 @@ void payload_read(const struct domain *domain, const nvtxPayloadData_t *payload,
     size_t count = bare.type.form == FORM_NUMBER || bare.type.form == FORM_CHARS;
     if (bare.type.form == FORM_CHARS)
         bare.count = payload->size;
-    const struct schema *schema =
-        count ? NULL : symbols_find(&schemas, domain, &payload->schemaId, sizeof payload->schemaId);
-    const struct symbol *layout = schema ? schema->layout : NULL;
-    if (layout) {
-        fields = (const void *)layout->text;
-        count = layout->size / sizeof *fields;
-    }
+    if (!count && !(count = fields_of(domain, payload->schemaId, &fields)))
+        return;
     for (const struct field *field = fields; payload->payload && field < fields + count; field++) {
         if (field->offset > payload->size ||
             field->count * field->type.bytes > payload->size - field->offset)
             continue;
         const char *data = (const char *)payload->payload + field->offset;
         struct narrow room;
-        struct value value = {field->name[0] ? field->name : NULL, field->is_message, NULL, {0}};
+        struct value value = {.name = field->name[0] ? field->name : NULL,
+                              .is_alone = count == 1,
+                              .is_message = field->is_message};
         if (field->type.form == FORM_NUMBER)
             value.number = number_read(field->type.kind, field->type.bytes, data);
         else

@@ -11,7 +11,8 @@
 uint64_t schema_register(nvtxDomainHandle_t domain, const nvtxPayloadSchemaAttr_t *attributes);
 
 struct value {
-    const char *name; /* NULL if the payload is one bare value */
+    const char *name; /* NULL if it has none */
+    bool is_alone;    /* in its payload */
     bool is_message;  /* it names the event */
     const char *text; /* NULL for a number. Valid during the visit */
     struct number number;
