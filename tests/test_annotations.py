@@ -7,9 +7,9 @@ import pytest
 
 from support import annotated, chrome
 from support.annotated import APIS, within
+from support.stand_in_tools import VARIABLES
 
 both = pytest.mark.parametrize("api", APIS)
-VARIABLES = {"itt": "INTEL_LIBITTNOTIFY64", "nvtx": "NVTX_INJECTION64_PATH"}
 MANY, MAX_LABELS = 80_000, 16_384
 
 

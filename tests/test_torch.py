@@ -64,7 +64,8 @@ def test_counts_equal_torch_profilers_beside_it(cli, python_script, interpreter,
     theirs = Counter(e["name"] for e in events if e.get("cat") in ("cpu_op", "user_annotation"))
     spans = read_spans(tmp_path / "ours.json")
     (steps,) = [span for span in spans if span.name == "steps"]
-    ours = Counter(s.name for s in spans if steps.start_ns <= s.start_ns <= steps.end_ns)
+    inside = [span for span in spans if steps.start_ns <= span.start_ns <= steps.end_ns]
+    ours = Counter(s.name for s in inside if not s.category.startswith("dnnl::"))  # from ITT
     assert ours == theirs and ours["aten::convolution_backward"] == 6
     assert not any("shapes" in span.args for span in spans)
 

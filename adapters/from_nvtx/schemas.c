@@ -115,8 +115,7 @@ static void describe(struct field *field, const nvtxPayloadSchemaEntry_t *entry)
     field->type.form = entry->flags & NVTX_PAYLOAD_ENTRY_FLAG_HIDE ? FORM_NONE : type.form;
     field->type.kind = type.kind;
     field->type.bytes = type.bytes;
-    field->is_message = (entry->flags & (3 * NVTX_PAYLOAD_ENTRY_FLAG_EVENT_MESSAGE)) ==
-                        NVTX_PAYLOAD_ENTRY_FLAG_EVENT_MESSAGE;
+    field->is_message = entry->flags & NVTX_PAYLOAD_ENTRY_FLAG_EVENT_MESSAGE;
     if (entry->name)
         memcpy(field->name, entry->name, text_size(entry->name, sizeof field->name - 1));
 }

@@ -48,9 +48,7 @@ static void name_this_thread(const char *name)
 #include "annotated_scenes.h"
 
 #ifndef PLUGIN
-void named_function(void)
-{
-}
+void named_function(void) {}
 
 static void add_metadata(void)
 {

@@ -5,8 +5,9 @@
 
 #include "annotated.h"
 
-#define EVENT(...) \
-    (&(nvtxEventAttributes_t){NVTX_VERSION, NVTX_EVENT_ATTRIB_STRUCT_SIZE, __VA_ARGS__})
+#define EVENT(...)             \
+    (&(nvtxEventAttributes_t){ \
+        .version = NVTX_VERSION, .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE, __VA_ARGS__})
 #define ASCII(text) .messageType = NVTX_MESSAGE_TYPE_ASCII, .message.ascii = (text)
 #define REGISTERED(handle) \
     .messageType = NVTX_MESSAGE_TYPE_REGISTERED, .message.registered = (handle)
@@ -53,9 +54,9 @@ static void push_and_pop(nvtxDomainHandle_t in, const nvtxEventAttributes_t *eve
     nvtxDomainRangePop(in);
 }
 
-#define WITH_PAYLOAD(type, member, value) \
-    push_and_pop(domain,                  \
-                 EVENT(ASCII("payload"), .payloadType = NVTX_PAYLOAD_TYPE_##type, .payload.member = (value)))
+#define WITH_PAYLOAD(type, member, value)                                                 \
+    push_and_pop(domain, EVENT(ASCII("payload"), .payloadType = NVTX_PAYLOAD_TYPE_##type, \
+                               .payload.member = (value)))
 
 static void everything(void)
 {
@@ -121,7 +122,10 @@ static uint64_t register_schema(const nvtxPayloadSchemaEntry_t *entries, size_t 
                                            .numEntries = count});
 }
 
-#define ENTRY(type_name, ...) {.type = NVTX_PAYLOAD_ENTRY_TYPE_##type_name, .name = __VA_ARGS__}
+#define ENTRY(type_name, ...)                                            \
+    {                                                                    \
+        .type = NVTX_PAYLOAD_ENTRY_TYPE_##type_name, .name = __VA_ARGS__ \
+    }
 
 static void structured(void)
 {

@@ -141,9 +141,10 @@ static void plain(void)
 
 static int play(const struct scene *own, int argc, char **argv)
 {
-    static const struct scene shared[] = {
-        {"plugins", plugins}, {"unbalanced", unbalanced}, {"forked", forked}, {"many_names", many_names},
-        {"leaks", leaks},     {"racing", racing},         {"plain", plain},   {0}};
+    static const struct scene shared[] = {{"plugins", plugins}, {"unbalanced", unbalanced},
+                                          {"forked", forked},   {"many_names", many_names},
+                                          {"leaks", leaks},     {"racing", racing},
+                                          {"plain", plain},     {0}};
     const struct scene *lists[] = {own, shared};
     plugin_paths = argv + 2;
     prepare();

@@ -24,7 +24,7 @@ def flags(api):
         found = [folder for folder in wheels if (folder / "nvtx3").exists()]
         if not found:
             pytest.skip("needs NVTX's headers: run `scripts/setup tools`")
-        return [f"-isystem{found[0]}", "-Wno-missing-field-initializers", "-ldl"]
+        return [f"-isystem{found[0]}", "-ldl"]
     itt = Path(os.environ.get("OPSCOPE_DEV_DIR", "~/.cache/opscope-dev")).expanduser() / "itt"
     if not (itt / "lib" / "libittnotify.a").exists():
         pytest.skip("needs ittnotify: run `scripts/setup tools`")
