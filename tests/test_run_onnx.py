@@ -6,8 +6,9 @@ from collections import Counter
 
 import pytest
 
-from support.jobs import counts, files_in, stats_of, warnings_in
-from support.runtimes import OUR_SPANS, operators_within, record, write_script
+from support.jobs import counts, files_in, stats_of, tell, wait_until, warnings_in
+from support.report_traces import Page
+from support.runtimes import OUR_SPANS, operators_within, record, threads_in, write_script
 
 pytest.importorskip("onnx")
 
@@ -78,7 +79,7 @@ def job(prefix, tmp_path_factory):
     return record(prefix, tmp_path_factory, sys.executable, parts, "--set", "record_shapes=true")
 
 
-def test_nodes_are_operators_inside_our_span_on_its_thread(job):
+def test_nodes_are_operators_inside_our_span_on_a_track_beside_it(job):
     result, _, spans = job
     operators = operators_within(spans, "first")
     assert Counter((span.name, span.args["node"]) for span in operators) == {
@@ -86,7 +87,9 @@ def test_nodes_are_operators_inside_our_span_on_its_thread(job):
         ("Cos", "layer1"): 200,
         ("Sin", "layer2"): 200,
     }
-    assert {span.tid for span in operators} == {int(result.stdout.split()[-1])}
+    (track,) = {(span.pid, span.tid) for span in operators}
+    assert track[0] == int(result.stdout.split()[-1])
+    assert track not in {(span.pid, span.tid) for span in spans if span.category == "user"}
     assert operators[0].args == {
         "device": "cpu/0",
         "mode": "symbolic",
@@ -152,3 +155,85 @@ def test_a_kill_loses_only_open_sessions_and_the_trace_says_so(cli, tmp_path):
     stats = stats_of(cli, "profile.ops")
     assert ("Sin" in counts(stats), "Cos" in counts(stats)) == (True, False)
     assert not stats["complete"]
+
+
+OBEDIENT = """
+    for line in sys.stdin:
+        session = ort.InferenceSession(model(line.strip()))
+        infer(session, 3)
+        print("ran", flush=True)
+"""
+
+
+@pytest.mark.parametrize("name", ["profile.ops", "profile.json"])
+def test_a_killed_launcher_loses_no_session(cli, converse, opscope, tmp_path, name):
+    script = write_script(tmp_path, MODELS, OBEDIENT)
+    launcher = converse([opscope, "run", "-o", name, sys.executable, script])
+    tell(launcher, "Sin")
+    launcher.kill()
+    tell(launcher, "Cos")  # which frees the first session, and keeps this one open
+
+    def operators(path):
+        stats = stats_of(cli, path)
+        return [counts(stats).get(kind) for kind in ("Sin", "Cos")], stats["complete"]
+
+    assert operators(name) == ([3, None], False)
+    assert "still being recorded" in cli("recover", name).stderr
+    assert operators(name) == ([3, None], False)
+
+    tell(launcher, "Cos")
+    launcher.stdin.close()
+    wait_until(lambda: "still in parts" in cli("stats", name).stderr, "the script ends")
+    for copy in ("copy.ops", "copy.json"):
+        cli("convert", name, "-o", copy)
+        assert operators(copy) == operators(name) == ([3, 6], True)
+    cli("recover", name)
+    assert operators(name) == ([3, 6], True)
+    assert files_in(tmp_path) == ["copy.json", "copy.ops", name, "script.py"]
+
+
+REQUESTS = """
+    from contextlib import nullcontext
+    from opscope import profiler
+
+    sessions = [ort.InferenceSession(model(kind), options) for kind in ("Sin", "Cos")]
+    request = profiler.Frame(profiler.Domain("serve"), "request")
+    for _ in range(5):
+        with request if sys.argv[1:] else nullcontext():
+            infer(sessions[0])
+            infer(sessions[1], 2)
+    print(os.getpid())
+"""
+
+
+@pytest.mark.parametrize("name", ["profile.ops", "profile.json"])
+def test_sessions_belong_to_their_process_and_follow_its_steps(cli, tmp_path, name):
+    script = write_script(tmp_path, MODELS, REQUESTS)
+    pid = int(cli("run", "-o", name, sys.executable, script, "framed").stdout)
+
+    steps = json.loads(cli("stats", name, "--by", "step", "-f", "json").stdout)["spans"]
+    assert [step["operator_count"] for step in steps] == [3] * 5
+    assert counts(stats_of(cli, name, "--steps", "1-2", "--category", "operator")) == {
+        "Sin": 2,
+        "Cos": 4,
+    }
+    rows = json.loads(cli("diff", name, name, "-f", "json").stdout)["rows"]
+    assert {r["name"]: r["a_calls_per_step"] for r in rows if r["category"] == "operator"} == {
+        "Sin": 1,
+        "Cos": 2,
+    }
+    cli("report", name, "-o", "out.html")
+    assert "Processes" not in (tmp_path / "out.html").read_text()
+    tracks = Page(tmp_path / "out.html").data("timeline")["tracks"]
+    assert sum("process" in track for track in tracks) == 1
+
+    cli("convert", name, "-o", "timeline.json")
+    threads = threads_in(tmp_path / "timeline.json")
+    assert {track[0] for track in threads} == {pid}
+    assert list(threads.values()).count(f"ONNX Runtime thread {pid}") == 2
+
+
+def test_without_frames_each_run_is_a_step_of_one_process(cli, tmp_path):
+    cli("run", sys.executable, write_script(tmp_path, MODELS, REQUESTS))
+    cli("report", "profile.ops", "-o", "out.html")
+    assert " 15 steps range " in Page(tmp_path / "out.html").findings["Steps"]

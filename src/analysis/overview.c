@@ -40,7 +40,6 @@ static uint32_t add_track(struct overview *overview, const struct track *track)
     if (!kept)
         return IGNORED;
     kept->tid = track->tid;
-    kept->process = overview->stream_count;
     take_name(kept, track);
     overview->tracks[overview->track_count] = kept;
     return (uint32_t)overview->track_count++;
@@ -183,12 +182,28 @@ static void take_unfinished(struct overview *overview, const struct stream *stre
     }
 }
 
+/* An earlier stream's place, if one of the two is the other's guest, or else a new one. */
+static size_t process_place(const struct overview *overview, const struct process *process)
+{
+    char host[OVERVIEW_LABEL_BYTES];
+    text_copy(host, sizeof host, text_of(process->host));
+    for (size_t i = 0; i < overview->stream_first_track; i++) {
+        const struct overview_track *track = overview->tracks[i];
+        if ((track->is_guest || process->is_guest) && track->pid == process->pid &&
+            strcmp(track->host, host) == 0)
+            return track->process;
+    }
+    return overview->stream_count;
+}
+
 static void end_stream(struct sink *sink, const struct stream *stream)
 {
     struct overview *overview = CONTAINER_OF(sink, struct overview, sink);
     for (size_t i = 0; i < stream->track_count; i++)
         if (stream->tracks[i])
             take_unfinished(overview, stream, stream->tracks[i]);
+    size_t place = process_place(overview, &stream->process);
+    bool is_new = overview->stream_has_spans && place == overview->stream_count;
     bool is_device = overview->stream_first_track < overview->track_count;
     for (; overview->stream_first_track < overview->track_count; overview->stream_first_track++) {
         struct overview_track *kept = overview->tracks[overview->stream_first_track];
@@ -196,10 +211,12 @@ static void end_stream(struct sink *sink, const struct stream *stream)
         text_copy(kept->host, sizeof kept->host, text_of(stream->process.host));
         kept->pid = stream->process.pid;
         kept->rank = stream->process.rank;
+        kept->process = place;
+        kept->is_guest = stream->process.is_guest;
         is_device &= kept->is_device;
     }
-    overview->stream_count += overview->stream_has_spans;
-    overview->process_count += overview->stream_has_spans && !is_device;
+    overview->stream_count += is_new;
+    overview->process_count += is_new && !is_device;
     overview->stream_has_spans = false;
 }
 

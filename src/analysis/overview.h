@@ -16,7 +16,8 @@ struct overview_track {
     int64_t pid;
     int64_t tid;
     struct rank rank;
-    size_t process; /* the place of its stream among the trace's */
+    size_t process; /* the place of its stream among the trace's; a guest shares its process's */
+    bool is_guest;
     bool is_device;
     bool has_steps;
     int64_t span_count;
@@ -44,7 +45,7 @@ struct overview {
     struct overview_track *tracks[OVERVIEW_MAX_TRACKS]; /* the first that had spans, as they came */
     size_t track_count;
     int64_t ignored_tracks; /* the later ones */
-    size_t stream_count;    /* of those with spans */
+    size_t stream_count;    /* of those with spans, less the guests of another */
     size_t process_count;   /* the same, less those that stand for a device */
     int64_t from_ns;        /* around the spans of these tracks, once there is one */
     int64_t to_ns;

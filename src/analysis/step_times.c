@@ -30,6 +30,18 @@ static bool steps_alike(const struct stepping_process *process, const struct ste
            strcmp(process->category, lead->category) == 0;
 }
 
+/* Each of a process's ONNX Runtime sessions is a stream. */
+static bool repeats_a_process(const struct steps *steps, const struct stepping_process *guest,
+                              const struct stepping_process *lead)
+{
+    for (const struct stepping_process *each = steps->processes; guest->is_guest && each < guest;
+         each++)
+        if (each->pid == guest->pid && strcmp(each->host, guest->host) == 0 &&
+            steps_alike(each, lead))
+            return true;
+    return false;
+}
+
 static int compare_durations(const void *left, const void *right)
 {
     return COMPARE(*(const int64_t *)left, *(const int64_t *)right);
@@ -124,7 +136,7 @@ bool step_times_find(struct step_times *times, const struct steps *steps,
     for (const struct stepping_process *each = steps->processes; each < processes_end; each++) {
         if (!steps_alike(each, lead))
             continue;
-        times->process_count++;
+        times->process_count += !repeats_a_process(steps, each, lead);
         for (size_t i = each->first; i < each->first + each->count; i++) {
             durations[times->count++] = step_duration_ns(&steps->items[i]);
             saturating_add(&times->total_ns, step_duration_ns(&steps->items[i]));

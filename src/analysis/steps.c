@@ -101,6 +101,27 @@ static void keep_frame(struct steps *steps, const struct name_table *names,
     steps->out_of_memory |= !process->category || !process->name;
 }
 
+static void follow_if_guest(struct steps *steps, size_t guest_place, size_t leader_place)
+{
+    struct stepping_process *guest = &steps->processes[guest_place];
+    const struct stepping_process *leader = &steps->processes[leader_place];
+    if (!guest->is_guest || guest->leader || leader->is_guest || !leader->count ||
+        guest->pid != leader->pid || strcmp(guest->host, leader->host) != 0 ||
+        guest->lifetime.to_ns < leader->lifetime.from_ns ||
+        leader->lifetime.to_ns < guest->lifetime.from_ns)
+        return;
+    guest->leader = leader_place + 1;
+    steps->count -= guest->count;
+    memmove(steps->items + guest->first, steps->items + guest->first + guest->count,
+            (steps->count - guest->first) * sizeof *steps->items);
+    for (size_t i = guest_place + 1; i < steps->process_count; i++)
+        steps->processes[i].first -= guest->count;
+    guest->count = 0;
+    free(guest->category);
+    free(guest->name);
+    guest->category = guest->name = NULL;
+}
+
 static void end_stream(struct sink *sink, const struct stream *stream)
 {
     struct steps *steps = CONTAINER_OF(sink, struct steps, sink);
@@ -112,12 +133,21 @@ static void end_stream(struct sink *sink, const struct stream *stream)
     struct stepping_process *process = &steps->processes[steps->process_count++];
     *process = (struct stepping_process){.host = strdup(stream->process.host),
                                          .pid = stream->process.pid,
-                                         .first = steps->stream_first};
+                                         .first = steps->stream_first,
+                                         .lifetime = {stream->from_ns, stream->to_ns},
+                                         .is_guest = stream->process.is_guest};
     steps->out_of_memory |= !process->host;
     const struct name *frame = choose_frame(steps, stream->names);
     if (frame)
         keep_frame(steps, stream->names, frame, process);
-    steps->count = steps->stream_first = process->first + process->count;
+    steps->count = process->first + process->count;
+    steps->has_guests |= process->is_guest;
+    size_t last = steps->process_count - 1;
+    for (size_t i = 0; steps->has_guests && !steps->out_of_memory && i < last; i++) {
+        follow_if_guest(steps, i, last);
+        follow_if_guest(steps, last, i);
+    }
+    steps->stream_first = steps->count;
 }
 
 void steps_init(struct steps *steps)
@@ -199,7 +229,7 @@ static const struct stepping_process *enter(struct step_cursor *cursor, const st
     if (cursor->next_process < cursor->steps->process_count) {
         const struct stepping_process *next = &cursor->steps->processes[cursor->next_process];
         if (next->pid == stream->process.pid && strcmp(next->host, stream->process.host) == 0) {
-            cursor->process = next;
+            cursor->process = next->leader ? &cursor->steps->processes[next->leader - 1] : next;
             cursor->next_process++;
         }
     }

@@ -1,7 +1,8 @@
 /* The steps of each process, which a first reading of a trace finds for a second to use.
  *
  * They are the spans of the program's Frame that stopped first, or else the optimizer's.
- * analysis/name_roles.c says which spans of other tools count as these. */
+ * analysis/name_roles.c says which spans of other tools count as these. A guest stream follows the
+ * steps of its process, if that has any. */
 #pragma once
 
 #include <stdbool.h>
@@ -27,6 +28,9 @@ struct stepping_process {
     size_t first; /* its selected steps in `items`, by their start */
     size_t count;
     struct window window;
+    struct window lifetime;
+    bool is_guest;
+    size_t leader; /* 1 + the place of the process whose steps it follows, or 0 */
 };
 
 struct steps {
@@ -40,6 +44,7 @@ struct steps {
     size_t process_capacity;
     size_t stream_first;  /* where the stream that is being read starts in `items` */
     struct window window; /* around those of all processes, for one that has no steps */
+    bool has_guests;
     bool out_of_memory;
 };
 

@@ -202,17 +202,16 @@ static void conclude(struct launch *launch)
 {
     const char *path = launch->trace.placeholder.path;
     struct error error;
-    size_t left, unfolded;
+    size_t left;
     if (!run_trace_check(&launch->trace))
         return;
     run_trace_make_way(&launch->trace);
-    if (!runtime_parts_fold(path, false, &unfolded, &error))
-        say("%s", error.text);
+    runtime_parts_fold(path, false, &left, NULL); /* so that the summary need not read them too */
     struct findings findings = print_summary(launch);
     if (launch->trace.scratch[0]) {
         run_trace_discard(&launch->trace);
     } else if (trace_gather(path, &left, &error)) {
-        print_next_steps(path, left + unfolded, findings);
+        print_next_steps(path, left, findings);
     } else {
         say("%s. The trace is whole in '%s" PARTS_SUFFIX "', where every verb reads it, and "
             "`opscope recover` finishes the job",

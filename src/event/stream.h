@@ -37,6 +37,7 @@ struct process {
     char host[256]; /* both are valid UTF-8 */
     char name[256];
     bool has_slow_clock; /* it was stamped by the kernel, as the CPU's counter was not trusted */
+    bool is_guest; /* a runtime's profile, which belongs to the process of this host and pid */
 };
 
 enum open_state { OPEN_NESTED, OPEN_DETACHED, OPEN_ENDED };
@@ -54,6 +55,10 @@ struct open_span {
 /* From here on, a track's id says that it is no thread, and has only reported spans. Its tid is 0.
  */
 #define TRACK_FIRST_REPORTED_ID ((uint64_t)1 << 32)
+
+/* A guest's spans were not nested with its process's, so its threads are kept apart: their tids are
+ * above real ones, and above those that a timeline makes up. */
+enum { TRACK_GUEST_TIDS = 1 << 22, TRACK_FIRST_GUEST_TID = (1 << 30) + TRACK_GUEST_TIDS };
 
 /* A thread, or anything else whose spans are ordered. */
 struct track {

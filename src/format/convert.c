@@ -6,6 +6,7 @@
 #include "event/stream.h"
 #include "format/ops/ops_index.h"
 #include "format/parts.h"
+#include "format/runtime_parts.h"
 #include "format/writer.h"
 
 /* Finds when a trace starts. It takes every summary, so an .ops file is hardly decoded. */
@@ -132,7 +133,8 @@ static bool merge_as_ops(const char *const *paths, size_t count, struct read_opt
     for (size_t i = 0; ok && i < count; i++)
         ok = (!is_foreign_to_ops(paths[i]) ||
               rewrite(&paths[i], 1, alone, &ops_format, output, error)) &&
-             index_trace(paths[i], options, &index, error);
+             index_trace(paths[i], options, &index, error) &&
+             (options.skips_parts || runtime_parts_write(paths[i], output, error));
     if (ok)
         copy_blocks(&index, output);
     ops_index_free(&index);

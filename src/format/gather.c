@@ -9,6 +9,7 @@
 #include "format/convert.h"
 #include "format/ops/ops_index.h"
 #include "format/parts.h"
+#include "format/runtime_parts.h"
 #include "format/trace_file.h"
 #include "format/writer.h"
 
@@ -188,9 +189,10 @@ static bool gather_locked(const char *path, size_t *left, struct error *error)
     bool is_gzip;
     struct part_list parts;
     const struct format *format = format_for_path(path, &is_gzip, error);
-    if (!format || !parts_list(path, &parts, error))
+    if (!format || !runtime_parts_fold(path, false, left, error) ||
+        !parts_list(path, &parts, error))
         return false;
-    *left = keep_ready_parts(&parts);
+    *left += keep_ready_parts(&parts);
     remove_parts_file(path, PARTS_GATHERED);
     bool is_empty = !parts.count && !has_content(path);
     bool ok = format == &ops_format && !is_empty ? gather_blocks(path, &parts, error)

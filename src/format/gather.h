@@ -1,5 +1,5 @@
-/* Folds FILE.parts/ into FILE. It can be interrupted anywhere: the trace still reads the same,
- * and gathering again finishes the job. */
+/* Folds FILE.parts/ into FILE, with the profiles of runtimes. It can be interrupted anywhere: the
+ * trace still reads the same, and gathering again finishes the job. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,13 +1,11 @@
 #include "format/runtime_filter.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "base/compiler.h"
 
-enum {
-    FIRST_MXNET_TID = (1 << 30) + (1 << 22), /* it has only hashes: above real tids, and lanes' */
-    ONNX_MOST_EVENTS = 1000000,              /* it drops the rest */
-};
+enum { ONNX_MOST_EVENTS = 1000000 }; /* it drops the rest */
 
 #define ONNX_KERNEL_SUFFIX "_kernel_time"
 
@@ -164,13 +162,16 @@ static void pass_event(struct runtime_filter *filter, const struct stream *in, s
 static struct track *twin_of(struct runtime_filter *filter, const struct stream *in,
                              const struct track *track)
 {
-    if (!filter->is_mxnet || track == in->process_track || track->id >= TRACK_FIRST_REPORTED_ID)
+    if (track == in->process_track || track->id >= TRACK_FIRST_REPORTED_ID)
         return relay_follow_track(&filter->relay, in, track);
     char name[64];
-    snprintf(name, sizeof name, "MXNet %s", track->name ? track->name : "thread");
+    if (filter->is_mxnet)
+        snprintf(name, sizeof name, "MXNet %s", track->name ? track->name : "thread");
+    else
+        snprintf(name, sizeof name, "ONNX Runtime thread %" PRId64, track->tid);
     struct track renamed = {.slot = track->slot,
                             .id = track->id,
-                            .tid = FIRST_MXNET_TID + (track->tid & 0xfffff),
+                            .tid = TRACK_FIRST_GUEST_TID + (track->tid & (TRACK_GUEST_TIDS - 1)),
                             .name = name};
     return relay_follow_track(&filter->relay, in, &renamed);
 }
@@ -213,10 +214,11 @@ bool runtime_filter_init(struct runtime_filter *filter, const struct runtime_fac
                                       .relay.next = next};
     name_table_init(&filter->names);
     filter->relay.out = stream_create(next, &filter->names);
-    if (filter->relay.out)
-        stream_set_process(filter->relay.out, facts->pid, text_of(facts->host),
-                           text_of(facts->name));
-    return filter->relay.out != NULL;
+    if (!filter->relay.out)
+        return false;
+    stream_set_process(filter->relay.out, facts->pid, text_of(facts->host), text_of(facts->name));
+    filter->relay.out->process.is_guest = true;
+    return true;
 }
 
 bool runtime_filter_finish(struct runtime_filter *filter, bool is_damaged)

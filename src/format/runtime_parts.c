@@ -160,6 +160,17 @@ static void remove_profile(const struct profile *profile)
     rmdir(profile->folder);
 }
 
+static bool write_stream(const struct profile *profile, struct output *output, struct error *error)
+{
+    struct writer *writer =
+        writer_create(&ops_format, output, "", (struct writer_state){.stream_id = profile->id});
+    if (!writer)
+        return error_no_memory(error);
+    bool ok = read_profile(profile, &writer->sink, error);
+    ops_format.destroy(writer);
+    return ok;
+}
+
 /* The part appears whole, and from then on the profile is only a copy. */
 static bool write_part(const struct profile *profile, struct error *error)
 {
@@ -170,11 +181,7 @@ static bool write_part(const struct profile *profile, struct error *error)
         !held_file_open(&file, path, O_RDWR | O_CREAT | O_TRUNC | O_NOFOLLOW, 0666))
         return error_set_errno(error, errno, "cannot create '%s'", path);
     output_init(&output, file, path);
-    struct writer *writer =
-        writer_create(&ops_format, &output, "", (struct writer_state){.stream_id = profile->id});
-    bool ok = writer ? read_profile(profile, &writer->sink, error) : error_no_memory(error);
-    if (writer)
-        ops_format.destroy(writer);
+    bool ok = write_stream(profile, &output, error);
     bool has_stream = output.size > 0;
     if (!output_close(&output) && ok)
         ok = error_set(error, "%s", output.error.text);
@@ -214,6 +221,15 @@ bool runtime_parts_read(const char *trace_path, struct sink *sink, struct error 
     struct profile profile;
     for (DIR *parts = open_parts(trace_path); next_profile(parts, trace_path, &profile);)
         ok = ok && (path_exists(profile.part) || read_profile(&profile, sink, error));
+    return ok;
+}
+
+bool runtime_parts_write(const char *trace_path, struct output *output, struct error *error)
+{
+    bool ok = true;
+    struct profile profile;
+    for (DIR *parts = open_parts(trace_path); next_profile(parts, trace_path, &profile);)
+        ok = ok && (path_exists(profile.part) || write_stream(&profile, output, error));
     return ok;
 }
 

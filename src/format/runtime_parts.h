@@ -13,6 +13,7 @@
 
 #include "base/error.h"
 #include "event/sink.h"
+#include "format/output.h"
 
 /* Turns each profile into an ordinary part. It can be interrupted anywhere. Those that are in use,
  * or cannot be folded, stay and are counted in `left`. While `is_job_running`, so do those whose
@@ -20,8 +21,9 @@
 bool runtime_parts_fold(const char *trace_path, bool is_job_running, size_t *left,
                         struct error *error);
 
-/* Sends those that are not folded yet to a sink, and changes nothing. */
+/* These take the ones that are not folded yet, to a sink or an .ops file, and leave them there. */
 bool runtime_parts_read(const char *trace_path, struct sink *sink, struct error *error);
+bool runtime_parts_write(const char *trace_path, struct output *output, struct error *error);
 
 bool runtime_parts_in_use(const char *trace_path);
 void runtime_parts_remove(const char *trace_path);

@@ -12,6 +12,7 @@
 #include "format/chrome/chrome_reader.h"
 #include "format/ops/ops_reader.h"
 #include "format/parts.h"
+#include "format/runtime_parts.h"
 #include "format/trace_file.h"
 #include "format/trace_folder.h"
 
@@ -163,13 +164,14 @@ static bool read_with_parts(struct reading *reading, const char *path)
     bool has_parts = !options.skips_parts && parts_exist(path);
     if (has_parts && !parts_list(path, &parts, error))
         return false;
-    struct outlook outlook = {0};
+    struct outlook outlook = {.is_in_use = has_parts && runtime_parts_in_use(path)};
     look_at(path, &outlook);
     for (size_t i = 0; i < parts.count; i++)
         look_at(parts.items[i].path, &outlook);
     if (!options.is_quiet)
         say_what_is_missing(path, has_parts, outlook);
-    bool ok = read_file(reading, path, has_parts);
+    bool ok = read_file(reading, path, has_parts) &&
+              (!has_parts || runtime_parts_read(path, sink, error));
     if (ok && outlook.has_journal)
         ok = stream_send_empty(sink, 0, true) || error_no_memory(error);
     for (size_t i = 0; ok && i < parts.count; i++) {

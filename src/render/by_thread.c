@@ -44,7 +44,9 @@ static struct buffer name_thread(const struct split_key *key)
 {
     struct buffer name = {0};
     buffer_put_text(&name, *key->thread_name ? key->thread_name : "thread");
-    if (key->tid)
+    bool is_guest = *key->thread_name && key->tid >= TRACK_FIRST_GUEST_TID &&
+                    key->tid < TRACK_FIRST_GUEST_TID + TRACK_GUEST_TIDS;
+    if (key->tid && !is_guest)
         buffer_printf(&name, " %" PRId64, key->tid);
     return name;
 }

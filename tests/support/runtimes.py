@@ -1,6 +1,5 @@
 """What the tests of MXNet and ONNX Runtime under `opscope run` share."""
 
-import re
 import textwrap
 
 from support import chrome, processes
@@ -36,20 +35,13 @@ def record(prefix, folders, python, parts, *options):
     result = processes.run([opscope, "run", *options, "--", python, script], cwd=folder)
     timeline = script.with_name("timeline.json")
     processes.run([opscope, "convert", "profile.ops", "-o", timeline], cwd=folder)
-    return result, folder, with_real_ids(chrome.load_events(timeline))
+    return result, folder, chrome.spans(chrome.load_events(timeline))
 
 
-def with_real_ids(events):
-    """A timeline makes up the numbers that two streams would share, and names the real ones."""
-    real = {}
-    for event in events:
-        label = event["args"]["name"] if event["name"] in ("process_name", "thread_name") else ""
-        if found := re.search(r"(?:\(pid |^thread )(\d+)", label):
-            real[event["pid" if event["name"] == "process_name" else "tid"]] = int(found[1])
-    return [
-        span._replace(pid=real.get(span.pid, span.pid), tid=real.get(span.tid, span.tid))
-        for span in chrome.spans(events)
-    ]
+def threads_in(timeline):
+    """{(pid, tid): name}"""
+    events = chrome.load_events(timeline)
+    return {(e["pid"], e["tid"]): e["args"]["name"] for e in events if e["name"] == "thread_name"}
 
 
 def operators_within(spans, name):

@@ -71,6 +71,7 @@ static bool read_process(struct ops_decoder *decoder, struct cursor *body)
     stream_set_process(decoder->stream, pid, host, name);
     uint64_t flags = cursor_varint(body);
     decoder->stream->process.has_slow_clock = flags & OPS_PROCESS_SLOW_CLOCK;
+    decoder->stream->process.is_guest = flags & OPS_PROCESS_GUEST;
     if (flags & OPS_PROCESS_RANKED) {
         int64_t number = (int64_t)cursor_varint(body);
         decoder->stream->process.rank = rank_of(number, (int64_t)cursor_varint(body));

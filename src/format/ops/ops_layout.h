@@ -81,7 +81,7 @@ struct ops_previous {
     uint64_t flow;
 };
 
-enum { OPS_PROCESS_SLOW_CLOCK = 1, OPS_PROCESS_RANKED = 2 };
+enum { OPS_PROCESS_SLOW_CLOCK = 1, OPS_PROCESS_RANKED = 2, OPS_PROCESS_GUEST = 4 };
 enum { OPS_INTERVAL_WHOLE = 1, OPS_INTERVAL_DAMAGED = 2 };
 enum { OPS_NAME_SYMBOLIC = 1 };
 enum { OPS_OPEN_DETACHED = 1 };

@@ -100,7 +100,8 @@ static void put_context(struct ops_writer *ops, const struct stream *stream, boo
     buffer_put_string(&body, stream->process.name);
     struct rank rank = stream->process.rank;
     buffer_put_varint(&body, (stream->process.has_slow_clock ? OPS_PROCESS_SLOW_CLOCK : 0) |
-                                 (rank.is_known ? OPS_PROCESS_RANKED : 0));
+                                 (rank.is_known ? OPS_PROCESS_RANKED : 0) |
+                                 (stream->process.is_guest ? OPS_PROCESS_GUEST : 0));
     if (rank.is_known) {
         buffer_put_varint(&body, rank.number);
         buffer_put_varint(&body, rank.world_size);

@@ -15,7 +15,9 @@ enum {
 /* One stream. Those that share a pid are linked from the first, whose place stands for them all. */
 struct placed_process {
     int64_t pid;
-    uint64_t machine; /* a hash of its host and rank, or 0 if it names no host */
+    uint64_t host; /* a hash, or 0 if it names none */
+    int64_t rank;  /* -1 if it has none */
+    bool is_guest;
     int64_t from_ns;
     int64_t until_ns;
     uint32_t next; /* 1 + a place, or 0 */
@@ -31,24 +33,20 @@ static bool is_real(int64_t number)
     return number > 0 && number < FIRST_MADE_UP;
 }
 
-static uint64_t machine_of(const struct process *process)
-{
-    uint64_t rank = process->rank.is_known ? 1 + (uint64_t)process->rank.number : 0;
-    return process->host[0] ? hash_text(rank, text_of(process->host)) | 1 : 0;
-}
-
 /* After an exec, or in another file of one process, a stream rightly has an earlier one's pid, so
- * long as they do not overlap. They come in any order. Returns until when it may have it. */
+ * long as they do not overlap. A guest, whose tids are not real, has it at any time. They come in
+ * any order. Returns until when it may have it. */
 static int64_t may_share_until(const struct places *places, uint32_t holder,
                                const struct placed_process *image)
 {
     int64_t until_ns = INT64_MAX;
     for (int count = 0; holder; holder = places->processes[holder - 1].next) {
         const struct placed_process *other = &places->processes[holder - 1];
-        if (other->pid != image->pid || !image->machine || other->machine != image->machine ||
-            ++count >= MOST_SHARING_A_PID)
+        bool has_guest = other->is_guest || image->is_guest;
+        if (other->pid != image->pid || !image->host || other->host != image->host ||
+            (!has_guest && other->rank != image->rank) || ++count >= MOST_SHARING_A_PID)
             return INT64_MIN;
-        if (other->until_ns > image->from_ns)
+        if (!has_guest && other->until_ns > image->from_ns)
             until_ns = MIN(until_ns, other->from_ns);
     }
     return until_ns;
@@ -61,7 +59,13 @@ static bool place_process(struct places *places, const struct process *process, 
     if ((!places->holders && !(places->holders = calloc(FIRST_MADE_UP, sizeof *places->holders))) ||
         !ARRAY_RESERVE(places->processes, places->process_capacity, places->process_count + 1))
         return false;
-    struct placed_process image = {process->pid, machine_of(process), from_ns, until_ns, 0};
+    struct placed_process image = {
+        .pid = process->pid,
+        .host = process->host[0] ? hash_text(0, text_of(process->host)) | 1 : 0,
+        .rank = process->rank.is_known ? (int64_t)process->rank.number : -1,
+        .is_guest = process->is_guest,
+        .from_ns = from_ns,
+        .until_ns = until_ns};
     uint32_t own = (uint32_t)++places->process_count;
     uint32_t holder = is_real(process->pid) ? places->holders[process->pid] : 0;
     places->pid_until_ns = may_share_until(places, holder, &image);
