@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from support import chrome, viewers
+from support import browser, chrome, viewers
 
 UI = "http://localhost:1"  # only ever named, never contacted
 NO_DISPLAY = {"DISPLAY": None, "WAYLAND_DISPLAY": None}
@@ -80,14 +80,11 @@ def view(spawn, prefix):
 
 
 def test_perfetto_loads_it_by_every_route(cli, run, prefix, trace, tmp_path):
-    environment = viewers._require("chromium", "ip", "unshare")
-    unshare = ["unshare", "--net"] + ([] if os.geteuid() == 0 else ["--map-root-user"])
-    if run([*unshare, "true"], check=False).returncode != 0:
-        pytest.skip("this machine does not let us make a network namespace")
+    command = [*browser.isolated(), sys.executable, "-m", "support.view_in_browser"]
+    command += [prefix / "bin/opscope", "run.ops", tmp_path]
+    environment = viewers._require() | {"PYTHONPATH": Path(__file__).parent}
     cli("convert", trace, "-o", "run.ops")
-    command = [*unshare, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", sys.executable, "-I"]
-    command += [Path(viewers.__file__).with_name("view_in_browser.py"), prefix / "bin/opscope"]
-    report = json.loads(run([*command, "run.ops", tmp_path], env=environment).stdout)
+    report = json.loads(run(command, env=environment).stdout)
     assert list(report["slices"].values()) == [{"step": 20, "conv": 40}] * 4
     first, second = report["links"]
     assert first.startswith(report["ui"] + "/#!/?url=http://127.0.0.1:9001/")

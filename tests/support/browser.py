@@ -65,15 +65,21 @@ class Browser:
         self.call("send", "Input.dispatchKeyEvent", {"type": "keyDown", "key": key, "text": text})
 
 
-@contextlib.contextmanager
-def start(folder):
-    for program in ("node", "chromium", "unshare"):
+def isolated():
+    """What to put before a command, to give it a network with nothing but loopback."""
+    for program in ("node", "chromium", "ip", "unshare"):
         if not shutil.which(program):
             pytest.skip(f"{program} is not installed: scripts/setup viewers")
     unshare = ["unshare", "--net"] + ([] if os.geteuid() == 0 else ["--map-root-user"])
     if subprocess.run([*unshare, "true"], stderr=subprocess.DEVNULL).returncode != 0:
         pytest.skip("this machine does not let us make a network namespace")
-    command = [*unshare, TOOLS / "page_drive"]
+    return [*unshare, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+
+
+@contextlib.contextmanager
+def start(folder, *, is_isolated=False):
+    """`is_isolated` says that the caller has such a network already, which it then shares."""
+    command = [*([] if is_isolated else isolated()), TOOLS / "page_drive"]
     with processes.start(command, cwd=folder, stdin=subprocess.PIPE) as process:
         try:
             yield Browser(process)

@@ -124,7 +124,9 @@ class Simulation:
         candidates = [job for job in candidates[-6:] if job.queue.level >= queue.level]
         after = self.random.sample(candidates, min(len(candidates), self.random.randrange(3)))
         root_submitted = parent.root_submitted if parent else self.now
-        job = Job(next(self.numbers), f"job{self.random.randrange(12)}", queue, after, root_submitted)
+        job = Job(
+            next(self.numbers), f"job{self.random.randrange(12)}", queue, after, root_submitted
+        )
         told_now = after[: self.random.randint(0, len(after))]
         stream = queue.args if self.random.random() < 0.8 else {}  # the run tells too
         self.trace.submit(thread, job.id, self.now, [other.id for other in told_now], **stream)
@@ -183,7 +185,9 @@ class Simulation:
         for _ in range(self.random.randint(5, 40)):
             choice, start = self.random.random(), self.now
             if choice < 0.6 or not self.jobs:
-                self.submit(thread, self.random.choice(own), self.jobs, History(start, NOT_SUBMITTED))
+                self.submit(
+                    thread, self.random.choice(own), self.jobs, History(start, NOT_SUBMITTED)
+                )
             elif choice < 0.8:
                 yield from self.wait_for_some(thread, self.jobs[-8:], None)
             elif choice < 0.93:

@@ -2,13 +2,11 @@
 
 import importlib.util
 import json
-import os
 import shutil
-import subprocess
 
 import pytest
 
-from support import chrome, processes
+from support import browser, chrome, processes
 from support.paths import TOOLS
 
 IMPORT_ERRORS = """
@@ -62,12 +60,7 @@ def perfetto_totals(trace):
 
 def catapult_report(trace):
     """Counts and import warnings. The browser gets a network of its own, with only loopback."""
-    environment = _require("node", "chromium", "ip", "unshare")
-    unshare = ["unshare", "--net"] + ([] if os.geteuid() == 0 else ["--map-root-user"])
-    if subprocess.run([*unshare, "true"], stderr=subprocess.DEVNULL).returncode != 0:
-        pytest.skip("this machine does not let us make a network namespace")
-    command = [*unshare, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    command += [TOOLS / "trace_view", "chrome", trace]
-    result = processes.run(command, cwd=trace.parent, env=environment, check=False)
+    command = [*browser.isolated(), TOOLS / "trace_view", "chrome", trace]
+    result = processes.run(command, cwd=trace.parent, env=_require(), check=False)
     assert result.returncode in (0, 3), result.stderr  # 3: imported, with warnings
     return json.loads(result.stdout)
