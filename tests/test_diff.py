@@ -170,6 +170,16 @@ def test_by_layer(gate):
     assert rows["b"]["b_mean_self_ns"] == 300_000
 
 
+def test_sentences_say_which_layer_and_which_pass(diff):
+    a, b = (
+        [e | {"name": "3", "cat": "layer,backward"} if e["name"] == "conv" else e for e in events]
+        for events in (job(1), job(2, factor=slowed("conv", 2)))
+    )
+    result = diff(a, b, "--fail-above", "10%")
+    assert result.stdout.startswith("layer 3 (backward) got slower")
+    assert "led by layer 3 (backward) (+" in result.stderr
+
+
 def test_pytorchs_steps_are_one_row_and_its_operators_match_ours(gate):
     theirs = job(2, 30, factor=slowed("conv", 2))
     for number, event in enumerate(e for e in theirs if e["name"] == "step"):

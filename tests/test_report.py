@@ -83,6 +83,21 @@ def test_clang_s_sums_are_not_counted_again(report):
     assert report(events).findings["Time"].startswith("Frontend takes 100.0%")
 
 
+def test_a_call_that_waits_for_mxnets_engine_does_not_lead(report):
+    events = [span("MXNDArrayWaitAll", 0, 110, "MXNET_C_API"), span("dot", 0, 100, tid=2)]
+    assert report(events).findings["Time"] == (
+        "dot takes 100.0% of the traced time. That is 100 \u00b5s of 100 \u00b5s, in 1 call. "
+        "Waiting for the engine is not counted, such as 110 \u00b5s in MXNDArrayWaitAll."
+    )
+    assert report(events[:1]).findings["Time"].startswith("MXNDArrayWaitAll takes 100.0%")
+
+
+def test_a_numbered_layer_is_called_a_layer(report):
+    assert (
+        report([span("0", 0, 9, "layer")]).findings["Layers"].startswith("Layer 0 is the slowest,")
+    )
+
+
 def test_unfinished_spans_are_told_of_and_are_in_no_total(report):
     page = report([{"ph": "B", "name": "hang", "pid": 1, "tid": 1, "ts": 0}, span("a", 10, 990)])
     assert "1 span was still open" in page.findings["Unfinished"]

@@ -263,7 +263,11 @@ def test_many_waits_on_a_long_chain_and_deep_nesting(ask):
     assert found["staggered"] == {"link": count * (count + 1) // 2}
     nested = sum(8 * count - 4 * n - 2 for n in range(1, count + 1))
     lulls = count * (count + 1) // 2  # at each end of each wait, and of those around it
-    assert found["nested"] == {"level": nested - 2 * lulls, IDLE: lulls, "(unknown submission)": lulls}
+    assert found["nested"] == {
+        "level": nested - 2 * lulls,
+        IDLE: lulls,
+        "(unknown submission)": lulls,
+    }
 
 
 def test_past_a_limit_the_least_blocked_calls_share_a_row(ask):
@@ -272,7 +276,9 @@ def test_past_a_limit_the_least_blocked_calls_share_a_row(ask):
     for n in range(1, 101):
         trace.wait(10 + n, f"wait {n}", 1000 - n, 1000, [1])
     waits = ask(trace)["waits"]
-    assert [wait["name"] for wait in waits] == [f"wait {n}" for n in range(100, 36, -1)] + ["(other)"]
+    assert [wait["name"] for wait in waits] == [f"wait {n}" for n in range(100, 36, -1)] + [
+        "(other)"
+    ]
     assert (waits[-1]["count"], waits[-1]["causes"][0]["ns"]) == (36, sum(range(37)) * 1000)
 
 

@@ -105,7 +105,10 @@ def test_rocm_has_no_sync_records_but_one_stream_leaves_no_doubt(causes, cli):
         "hipStreamSynchronize": {"gemm": 90, IDLE: 3},
         "hipDeviceSynchronize": {"relu": 10, IDLE: 6},
     }
-    assert [row["name"] for row in why.ask(cli, "trace.json")["busy"]] == ["gpu/2", "gpu/2 stream 7"]
+    assert [row["name"] for row in why.ask(cli, "trace.json")["busy"]] == [
+        "gpu/2",
+        "gpu/2 stream 7",
+    ]
 
 
 def test_only_copies_that_block_are_waits(causes):

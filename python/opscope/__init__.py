@@ -10,7 +10,16 @@
 
 from opscope import profiler
 from opscope._futures import traced
-from opscope._native import Error, Job, Stream, set_process_name, set_thread_name, span, step, submit
+from opscope._native import (
+    Error,
+    Job,
+    Stream,
+    set_process_name,
+    set_thread_name,
+    span,
+    step,
+    submit,
+)
 from opscope._native import version as __version__
 from opscope._profile import profile
 from opscope._read import Columns, Trace, read

@@ -15,6 +15,18 @@ static void consider(struct leaders *leaders, const struct stats_row *row)
     }
 }
 
+/* MXNet returns at once from an operator, and blocks in these while its engine runs it. */
+static bool waits_for_engine(const struct stats_row *row, enum span_kind kind)
+{
+    static const char *const names[] = {"MXNDArrayWaitAll", "MXNDArrayWaitToRead",
+                                        "MXNDArrayWaitToWrite", "MXNDArraySyncCopyToCPU",
+                                        "WaitForVar"};
+    for (size_t i = 0; (kind == KIND_RUNTIME || kind == KIND_OPERATOR) && i < COUNT_OF(names); i++)
+        if (strcmp(row->name, names[i]) == 0)
+            return true;
+    return false;
+}
+
 struct time_use find_time_use(const struct stats *stats)
 {
     struct time_use use = {0};
@@ -24,6 +36,10 @@ struct time_use find_time_use(const struct stats *stats)
             continue;
         saturating_add(&use.span_count, row->spans.count);
         enum span_kind kind = span_kind_of(row);
+        if (waits_for_engine(row, kind)) {
+            consider(&use.waits, row);
+            continue;
+        }
         if (kind == KIND_OPERATOR || kind == KIND_RUNTIME || kind == KIND_OTHER)
             consider(&use.host, row);
         else if (kind == KIND_LAYER || kind == KIND_ANNOTATION)

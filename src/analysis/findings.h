@@ -18,6 +18,7 @@ struct time_use {
     struct leaders host;      /* operators, calls and the like */
     struct leaders operators; /* a part of those */
     struct leaders labels;    /* layers and annotations: time in them that is in nothing else */
+    struct leaders waits;     /* blocked on an engine whose work is counted */
     struct leaders device;
     int64_t copy_ns; /* the part of the devices' time that is no kernel */
     int64_t span_count;

@@ -7,7 +7,7 @@
 #include "render/display.h"
 #include "render/stats_view.h"
 
-enum { USUAL_ROWS = 10, NAME_WIDTH = 60 };
+enum { USUAL_ROWS = 10 };
 
 struct request {
     const char *paths[DIFF_SIDES];
@@ -67,7 +67,7 @@ static int close_gate(const struct diff *diff)
         buffer_put_text(&text, "failed: ");
         put_counted(&text, (int64_t)diff->failed_count, "row");
         buffer_printf(&text, " grew past %g%% and past the noise, led by ", 100 * diff->limit);
-        display_put(&text, first->name, NAME_WIDTH);
+        diff_put_subject(diff, first, &text);
         buffer_printf(&text, " (%s)", format_change(first->change).text);
     } else {
         buffer_printf(&text, "passed: no row grew past %g%% and past the noise", 100 * diff->limit);

@@ -18,3 +18,6 @@ diff_renderer render_diff_table, render_diff_json, render_diff_csv;
 
 /* "+12.3%", or "x4.20" for a large growth. */
 struct figure format_change(double change);
+
+/* A row's name for a sentence. A layer's may be a bare number, and is that of both its passes. */
+void diff_put_subject(const struct diff *diff, const struct diff_row *row, struct buffer *text);

@@ -168,9 +168,11 @@ static void put_paragraph(struct buffer *text, size_t width, struct buffer *out)
     buffer_clear(text);
 }
 
-static void put_subject(const struct diff *diff, const struct diff_row *row, struct buffer *text)
+void diff_put_subject(const struct diff *diff, const struct diff_row *row, struct buffer *text)
 {
     struct buffer name = {0};
+    if (role_is_layer(name_role(&(struct name){.category = row->category, .name = row->name})))
+        buffer_put_text(text, "layer ");
     put_name(diff, row, &name);
     display_put(text, buffer_text(&name), SENTENCE_NAME_WIDTH);
     text->failed |= name.failed;
@@ -184,7 +186,7 @@ static void put_costly_newcomer(const struct diff *diff, const struct diff_row *
     if (row->cost_ns[DIFF_SELF] <= fabs(diff->rows[0].cost_ns[DIFF_SELF]))
         return;
     buffer_put_char(text, '\n');
-    put_subject(diff, row, text);
+    diff_put_subject(diff, row, text);
     buffer_printf(text, " is new, and takes %s%s.", format_time(row->cost_ns[DIFF_SELF]).text,
                   diff->has_steps ? " a step" : "");
 }
@@ -203,7 +205,7 @@ static void put_answer(const struct diff *diff, struct buffer *text)
         return;
     }
     const struct diff_row *worst = diff->rows;
-    put_subject(diff, worst, text);
+    diff_put_subject(diff, worst, text);
     buffer_printf(text, " got slower: from %s to %s a %s (%s).",
                   format_time(worst->runs[RUN_A].time[DIFF_TOTAL].mean).text,
                   format_time(worst->runs[RUN_B].time[DIFF_TOTAL].mean).text,

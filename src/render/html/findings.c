@@ -1,5 +1,6 @@
 /* The findings, in words. Each function says what the trace supports on one subject, or nothing.
  * To add one, list it at the end of this file. */
+#include <ctype.h>
 #include <inttypes.h>
 
 #include "render/html/writer.h"
@@ -146,7 +147,9 @@ static void say_leaders(struct buffer *out, const struct leaders *leaders, const
 static void say_host_time(const struct page_writer *page, struct buffer *out)
 {
     const struct time_use *use = &page->time_use;
-    const struct leaders *leaders = use->host.rows[0] ? &use->host : &use->labels;
+    const struct leaders *leaders = use->host.rows[0]     ? &use->host
+                                    : use->labels.rows[0] ? &use->labels
+                                                          : &use->waits;
     if (!leaders->rows[0])
         return;
     start(out, use->device.rows[0] ? "CPU time" : "Time", spans_section.id);
@@ -163,6 +166,10 @@ static void say_host_time(const struct page_writer *page, struct buffer *out)
                       "the largest part in %s.",
                       html_duration(use->labels.self_ns).text,
                       html_name(use->labels.rows[0]->name).text);
+    if (leaders != &use->waits && use->waits.rows[0])
+        buffer_printf(out, " Waiting for the engine is not counted, such as %s in %s.",
+                      html_duration(use->waits.rows[0]->spans.self_ns).text,
+                      html_name(use->waits.rows[0]->name).text);
     finish(out);
 }
 
@@ -186,8 +193,10 @@ static void say_slow_layer(const struct page_writer *page, struct buffer *out)
         return;
     const struct layer_figures *figures = &slow.layer->figures[IN_WHOLE_TRACE];
     start(out, "Layers", layers_section.id);
-    buffer_printf(out, "%s is the slowest layer, with %s of the model\u2019s time.",
-                  html_name(slow.layer->row->name).text, html_share(slow.own_ns, slow.all_ns).text);
+    bool is_number = isdigit((unsigned char)slow.layer->row->name[0]); /* as in a Sequential */
+    buffer_printf(out, "%s%s is the slowest%s, with %s of the model\u2019s time.",
+                  is_number ? "Layer " : "", html_name(slow.layer->row->name).text,
+                  is_number ? "" : " layer", html_share(slow.own_ns, slow.all_ns).text);
     go_on(out);
     int64_t calls = MAX(figures->calls, 1);
     buffer_printf(out, " %s takes %s forward", figures->calls ? "On average, a call" : "It",
