@@ -142,6 +142,27 @@ def test_a_long_job_stops_recording_and_says_so(cli, tmp_path):
     assert (counts(stats)["Sin"], stats["complete"]) == (100, False)
 
 
+def test_a_loop_counts_towards_that_limit(cli, tmp_path):
+    looping = """
+        def value(name, kind=TensorProto.FLOAT, shape=(2, 3)):
+            return helper.make_tensor_value_info(name, kind, shape)
+
+        go_on, round_ = value("go_on", TensorProto.BOOL, []), value("i", TensorProto.INT64, [])
+        body = helper.make_graph([helper.make_node("Sin", ["x"], ["y"])], "body",
+                                 [round_, go_on, value("x")], [go_on, value("y")])
+        loop = helper.make_node("Loop", ["rounds", "", "v0"], ["v1"], body=body)
+        rounds = helper.make_tensor("rounds", TensorProto.INT64, [], [1000])
+        graph = helper.make_graph([loop], "loop", [value("v0")], [value("v1")], [rounds])
+        made = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
+        session = ort.InferenceSession(made.SerializeToString(), options)
+        sys.modules["opscope_adapters.onnx_profile"].MOST_EVENTS = 4000
+        infer(session, 40)
+    """
+    result = cli("run", sys.executable, write_script(tmp_path, MODELS, looping))
+    assert "later runs are not recorded" in result.stderr
+    assert 2000 <= counts(stats_of(cli, "profile.ops"))["Sin"] <= 15000
+
+
 def test_a_kill_loses_only_open_sessions_and_the_trace_says_so(cli, tmp_path):
     killed = """
         infer(ort.InferenceSession(model("Sin")))

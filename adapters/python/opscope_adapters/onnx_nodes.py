@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
-MODEL_GRAPH, GRAPH_NODE = 7, 1  # field numbers in onnx.proto
+MODEL_GRAPH, GRAPH_NODE, NODE_ATTRIBUTE, ATTRIBUTE_GRAPH = 7, 1, 5, 6  # field numbers in onnx.proto
 VARINT, SIZED = 0, 2
 FIXED_SIZES = {1: 8, 5: 4}
 
@@ -35,13 +35,27 @@ def _messages(file: BinaryIO, end: int, wanted: int) -> Iterator[int]:
         file.seek(after)
 
 
-def count_nodes(model: str | bytes) -> int:
-    """Of the main graph, given a path or the model itself. 0 if it is in another format."""
+class Nodes(NamedTuple):
+    """Of the main graph."""
+
+    number: int  # 0 if it is not known
+    may_loop: bool  # one may hold a graph, whose nodes run any number of times
+
+
+def _holds_graph(file: BinaryIO, node_end: int) -> bool:
+    attributes = _messages(file, node_end, NODE_ATTRIBUTE)
+    return any(any(_messages(file, end, ATTRIBUTE_GRAPH)) for end in attributes)
+
+
+def count_nodes(model: str | bytes) -> Nodes:
+    """Takes a path or the model itself, which may be in another format."""
     try:
         with open(model, "rb") if isinstance(model, str) else io.BytesIO(model) as file:
             size = file.seek(0, io.SEEK_END)
             file.seek(0)
             graphs = _messages(file, size, MODEL_GRAPH)
-            return sum(1 for end in graphs for _ in _messages(file, end, GRAPH_NODE))
+            ends = (end for graph in graphs for end in _messages(file, graph, GRAPH_NODE))
+            nodes = [_holds_graph(file, end) for end in ends]
+            return Nodes(len(nodes), any(nodes) or not nodes)
     except (KeyError, OSError, OverflowError, ValueError):
-        return 0
+        return Nodes(0, may_loop=True)

@@ -7,16 +7,19 @@ from __future__ import annotations
 
 import contextlib
 import os
+import resource
 import shutil
 import threading
 import time
 from typing import Any
 
 from .library import say
+from .onnx_nodes import Nodes
 from .run_settings import RunSettings
 from .runtime_part import HeldFile, RuntimePart
 
-MOST_EVENTS = 200_000  # in all the sessions of a process. A node's takes about 3 kB
+MOST_EVENTS = 200_000  # in all the sessions of a process
+KIB_AN_EVENT = 3
 NODES_IF_UNKNOWN = 500
 EVENTS_BESIDES_NODES = 2
 PATIENCE_S = 30.0
@@ -76,10 +79,14 @@ class Profile:
 class OwnProfile(Profile):
     """A profile that we asked for, and that the script is not to notice."""
 
-    def __init__(self, session: Any, part: RuntimePart, nodes: int) -> None:
+    def __init__(self, session: Any, part: RuntimePart, nodes: Nodes) -> None:
         super().__init__(session)
         self._part: RuntimePart | None = part
-        self._events_a_run = (nodes or NODES_IF_UNKNOWN) + EVENTS_BESIDES_NODES
+        self._events_a_run = (nodes.number or NODES_IF_UNKNOWN) + EVENTS_BESIDES_NODES
+        self._may_loop = nodes.may_loop
+        self._peak_kib = (
+            0  # before the runs that are under way. 0 until a first has made its buffers
+        )
         self._lock = threading.Condition()
         self._runs = 0  # ending the profile during one would make that run fail
         self._has_async_runs = False
@@ -107,13 +114,23 @@ class OwnProfile(Profile):
             if not self._is_ended:
                 with contextlib.suppress(OSError):
                     self._count_run()
+            if self._peak_kib and not self._is_ended and not self._runs:
+                self._peak_kib = _peak_kib()
             self._runs += 1
 
     def after_run(self) -> None:
         with self._lock:
             self._runs -= 1
+            if self._may_loop and not self._is_ended:
+                self._count_loops()
             if self._lull_deadline and not self._runs:
                 self._lock.notify_all()
+
+    def _count_loops(self) -> None:
+        """Nothing tells how often a loop went round, but for the memory that its events took."""
+        before, self._peak_kib = self._peak_kib, _peak_kib()
+        if before:
+            self.events += max((self._peak_kib - before) // KIB_AN_EVENT - self._events_a_run, 0)
 
     def _count_run(self) -> None:
         if not self._part:
@@ -156,6 +173,10 @@ class OwnProfile(Profile):
         if self._output and self._output.is_ours():
             with open(path, "wb") as file:
                 self._output = HeldFile(os.dup2(file.fileno(), self._output.fd, inheritable=False))
+
+
+def _peak_kib() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def _find_open_file(folder: str) -> HeldFile | None:
