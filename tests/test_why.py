@@ -353,8 +353,10 @@ static void *serve(void *unused)
 int main(void)
 {
     opscope_name gpu = opscope_intern_stream("gpu/0 stream 7", OPSCOPE_IN_ORDER);
-    for (int i = 0; i < MANY; i++)
-        many[i] = opscope_job_submit(opscope_intern_operator(i == MANY - 9 ? "slow" : "quick", "gpu/0", 0), 0, NULL, 0);
+    for (int i = 0; i < MANY; i++) {
+        const char *name = i == MANY - 9 ? "slow" : "quick";
+        many[i] = opscope_job_submit(opscope_intern_operator(name, "gpu/0", 0), 0, NULL, 0);
+    }
     int64_t before = opscope_now_ns();
     opscope_wait wait = opscope_wait_begin(opscope_intern("runtime", "wait_many"), many, MANY);
     usleep(20000);

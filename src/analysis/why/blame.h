@@ -13,4 +13,4 @@ struct blame {
 };
 
 /* For the instant just before `time_ns`. `since_ns` is always earlier than that. */
-struct blame blame_at(const struct graph *graph, uint32_t item, int64_t time_ns);
+struct blame blame_at(const struct graph *graph, uint32_t at, int64_t time_ns);

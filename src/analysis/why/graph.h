@@ -137,8 +137,8 @@ const uint32_t *graph_child_before(const struct graph *graph, const struct item 
 /* holders.c: sets each item's holder, and fills in `busy_rows`. */
 void graph_find_holders(struct graph *graph);
 
-/* Makes `holder` the item's own if it let go later than the present one. */
-void graph_offer(struct graph *graph, uint32_t item, uint32_t holder, enum why_how how);
+/* Makes `holder` that of the item `at` if it let go later than the present one. */
+void graph_offer(struct graph *graph, uint32_t at, uint32_t holder, enum why_how how);
 
 /* groups.c: the part of that which needs a group's jobs in order. */
 void graph_search_groups(struct graph *graph);

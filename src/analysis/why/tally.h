@@ -11,7 +11,7 @@ struct cause_tally {
 };
 
 /* A charge_taker. */
-void cause_tally_charge(void *tally, const struct charge *charge);
+void cause_tally_charge(void *context, const struct charge *charge);
 
 /* A part of a thread's own span. `is_new` counts the span. */
 void cause_tally_own(struct cause_tally *tally, uint32_t name, struct window window, bool is_new);
