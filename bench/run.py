@@ -85,6 +85,9 @@ def main() -> None:
         native_rows(build),
         script_rows("bench_torch.py"),
         script_rows("bench_python.py"),
+        script_rows("bench_python_jobs.py"),
+        script_rows("bench_opencl.py", build),
+        script_rows("bench_cuda.py", build),
         script_rows("bench_reader.py", build / "bin" / "opscope"),
     ):
         for row in rows:

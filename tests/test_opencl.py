@@ -2,8 +2,10 @@
 
 import collections
 import functools
+import importlib.util
 import itertools
 import json
+import sys
 from typing import NamedTuple
 
 import pytest
@@ -214,6 +216,23 @@ def test_a_program_that_opens_and_closes_the_loader(cli, c_program, pocl, tmp_pa
     trace = Trace(None, "", chrome.load_events(tmp_path / "t.json"))
     assert [job.name for job in trace.jobs()] == ["Marker"]
     assert len(trace.submitted()) == 2
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("pyopencl"), reason="needs PyOpenCL")
+def test_pyopencl_and_the_newer_loader_that_it_brings(cli, python_script, pocl, tmp_path):
+    script = python_script("""
+        import pyopencl as cl
+        context = cl.create_some_context(interactive=False)
+        queue, buffer = cl.CommandQueue(context), cl.Buffer(context, 0, 4)
+        data = bytearray(4)
+        cl.enqueue_copy(queue, buffer, b"abcd")
+        cl.enqueue_copy(queue, data, buffer)
+        print(data.decode())
+        cl.enqueue_marker(queue, [cl.UserEvent(context)])  # still queued when the loader shuts down
+    """)
+    assert cli("run", "-o", "t.json", "--", sys.executable, script, env=pocl).stdout == "abcd\n"
+    trace = Trace(None, "", chrome.load_events(tmp_path / "t.json"))
+    assert sorted(job.name for job in trace.jobs()) == ["ReadBuffer", "WriteBuffer"]
 
 
 CLOCK = """

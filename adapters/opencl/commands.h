@@ -45,5 +45,5 @@ bool commands_hold(cl_event event);
 /* From now on the program can queue commands that do not pass through a layer. */
 void commands_note_bypass(void);
 
-/* After a fork, with the lock held. */
+/* With the lock held: callbacks for the commands that are under way will do nothing. */
 void commands_forget(void);

@@ -74,7 +74,7 @@ EXPORT cl_int clGetLayerInfo(cl_layer_info param_name, size_t param_value_size, 
     return CL_INVALID_VALUE;
 }
 
-EXPORT cl_int clInitLayer(cl_uint num_entries, const cl_icd_dispatch *target_dispatch,
+static cl_int start_layer(cl_uint num_entries, const cl_icd_dispatch *target_dispatch,
                           cl_uint *num_entries_ret, const cl_icd_dispatch **layer_dispatch_ret)
 {
     enum {
@@ -100,5 +100,30 @@ EXPORT cl_int clInitLayer(cl_uint num_entries, const cl_icd_dispatch *target_dis
     memory_install(&ours);
     queues_install(&ours);
     *layer_dispatch_ret = &ours;
+    return CL_SUCCESS;
+}
+
+EXPORT cl_int clInitLayer(cl_uint num_entries, const cl_icd_dispatch *target_dispatch,
+                          cl_uint *num_entries_ret, const cl_icd_dispatch **layer_dispatch_ret)
+{
+    return start_layer(num_entries, target_dispatch, num_entries_ret, layer_dispatch_ret);
+}
+
+/* Newer loaders, such as ocl-icd 2.3.5, turn down a layer that lacks these two. */
+EXPORT cl_int clInitLayerWithProperties(cl_uint num_entries, const cl_icd_dispatch *target_dispatch,
+                                        cl_uint *num_entries_ret,
+                                        const cl_icd_dispatch **layer_dispatch_ret,
+                                        const cl_properties *properties)
+{
+    (void)properties;
+    return start_layer(num_entries, target_dispatch, num_entries_ret, layer_dispatch_ret);
+}
+
+/* We keep the loader loaded, so this comes only at exit. A later callback must not call into it. */
+EXPORT cl_int clDeinitLayer(void)
+{
+    layer_lock();
+    commands_forget();
+    layer_unlock();
     return CL_SUCCESS;
 }
