@@ -59,7 +59,7 @@ def from_loader() -> float:
 def recorded(work: Callable[[], float], jobs: int) -> float:
     with opscope.profile("jobs.ops", profile_imperative=False, profile_memory=False) as block:
         cost_ns = work()
-    if [row["count"] for row in block.stats()["spans"] if row["name"] == "submit"] < [jobs]:
+    if sum(row["count"] for row in block.stats()["spans"] if row["name"] == "submit") != jobs:
         raise SystemExit(f"jobs were lost, so the figures would be wrong:\n{block.table()}")
     return cost_ns
 

@@ -96,7 +96,9 @@ bool job_list_fill(struct job_list *list, PyObject *jobs)
     list->count = (size_t)PyTuple_Size(items);
     if (list->count > 1)
         list->jobs = PyMem_Calloc(list->count, sizeof *list->jobs);
-    bool filled = list->jobs || PyErr_NoMemory();
+    bool filled = list->jobs != NULL;
+    if (!filled)
+        PyErr_NoMemory();
     for (size_t i = 0; filled && i < list->count; i++)
         filled = handle_of(PyTuple_GetItem(items, (Py_ssize_t)i), &list->jobs[i]);
     Py_DECREF(items);

@@ -33,4 +33,4 @@ bool job_list_fill(struct job_list *list, PyObject *jobs);
 void job_list_release(struct job_list *list);
 
 /* Job.run() */
-PyObject *job_run(PyObject *job, PyObject *positional, PyObject *keywords);
+PyObject *job_run(PyObject *object, PyObject *positional, PyObject *keywords);

@@ -36,7 +36,8 @@ PyMODINIT_FUNC PyInit__native(void)
     if (PyModule_AddObjectRef(module, "Error", error_type) < 0 ||
         PyModule_AddStringConstant(module, "version", opscope_version()) < 0 ||
         control_add(module) < 0 || objects_add(module) < 0 || span_add(module) < 0 ||
-        thread_name_add(module) < 0 || memory_scope_add(module) < 0 || columns_add(module) < 0 || job_add(module) < 0 || job_span_add(module) < 0) {
+        thread_name_add(module) < 0 || memory_scope_add(module) < 0 || columns_add(module) < 0 ||
+        job_add(module) < 0 || job_span_add(module) < 0) {
         Py_DECREF(module);
         return NULL;
     }

@@ -10,7 +10,7 @@ import itertools
 import threading
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from opscope import _native
 
@@ -30,14 +30,15 @@ def traced(executor: _Executor) -> _Executor:
         raise TypeError(f"expected a concurrent.futures.Executor, not {executor!r}")
     if not hasattr(executor, "_opscope_pool"):
         vars(executor)["_opscope_pool"] = _Pool(type(executor).__name__)
-        executor.__class__ = _traced_executor(executor.__class__)
+        base: Any = type(executor)
+        executor.__class__ = _traced_executor(base)
     return executor
 
 
 class _Pool:
     """Names are never freed, so one is reused once its executor and all its futures are gone."""
 
-    _by_name: "weakref.WeakValueDictionary[str, _Pool]" = weakref.WeakValueDictionary()
+    _by_name: ClassVar["weakref.WeakValueDictionary[str, _Pool]"] = weakref.WeakValueDictionary()
 
     def __init__(self, kind: str) -> None:
         names = (f"{kind} {number}" for number in itertools.count())
