@@ -71,8 +71,13 @@ static void describe(struct place *place, const struct place *around)
     const char *call = (const char *)place->code - 1; /* the next line may start at its return */
     struct object object;
     struct elf_file file;
+    if (!object_at(call, &object)) { /* it was compiled at run time */
+        place->is_known = true;
+        snprintf(place->source, SOURCE_BYTES, "%p", (const void *)call);
+        return;
+    }
     /* A runtime that is linked into the program cannot be told from it. */
-    if (!object_at(call, &object) || (object.segments == runtime.segments && object.path[0]))
+    if (object.segments == runtime.segments && object.path[0])
         return;
     uint64_t address = (uintptr_t)call - object.bias;
     place->is_known = true;
