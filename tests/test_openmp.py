@@ -448,7 +448,7 @@ def test_threadsanitizer_keeps_archer(cli, build):
     assert "ThreadSanitizer" in warnings_in(done.stderr)[0]
 
 
-def test_libgomp_is_left_alone_and_explained(cli, build):
+def test_libgomp_is_left_alone_and_explained(cli, build, tmp_path):
     done = cli("run", "--", build(LOADER, compiler="gcc"), "libm.so.6")
     assert stats_of(cli, "profile.ops")["spans"] == []
     assert sum("LD_PRELOAD=libomp.so.5" in line for line in warnings_in(done.stderr)) == 1
@@ -457,3 +457,11 @@ def test_libgomp_is_left_alone_and_explained(cli, build):
     )
     assert "libgomp" not in done.stderr
     assert "libgomp" not in cli("run", "--", "true").stderr
+
+    # As in conda-forge's environments.
+    libraries = Path(shutil.which("clang")).resolve().parents[1] / "lib"
+    (tmp_path / "libgomp.so.1").symlink_to(libraries / "libomp.so.5")
+    env = {"LD_LIBRARY_PATH": tmp_path}
+    done = cli("run", "--", build(LOADER, compiler="gcc"), "libm.so.6", env=env)
+    assert "region near" in done.stderr
+    assert "reports nothing" not in done.stderr

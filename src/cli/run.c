@@ -31,6 +31,7 @@ enum {
 
 struct launch {
     const char *name; /* of the trace, as the user wrote it */
+    char program[PATH_MAX];
     struct settings settings;
     struct buffer commands;
     char journal_dir[PATH_MAX];
@@ -140,6 +141,8 @@ static void conclude(struct launch *launch)
         say("the command was ended by signal %d (%s)", WTERMSIG(launch->child.status),
             strsignal(WTERMSIG(launch->child.status)));
     struct run_findings findings = print_summary(path);
+    if (!findings.has_openmp) /* conda-forge's libgomp may be LLVM's runtime by another name */
+        runtime_tools_advise(launch->program);
     if (launch->trace.scratch[0]) {
         run_trace_discard(&launch->trace);
     } else if (trace_gather(path, &left, &error)) {
@@ -190,14 +193,12 @@ static int run(int argc, char **argv)
         return verb_usage_error(&run_verb, "--malloc needs profile_memory, which is off");
 
     /* Looked for first, so that a mistyped command does not move the last trace aside. */
-    char program[PATH_MAX];
-    if (!find_program(argv[optind], program))
+    if (!find_program(argv[optind], launch.program))
         return cannot_run(argv[optind], errno);
     if (!settings_check(&launch.settings, &error) || !fix_journal_dir(&launch, &error) ||
         !preloads_locate(&launch.preloads, &error) ||
         !run_trace_claim(&launch.trace, launch.name, &launch.settings, launch.journal_dir, &error))
         return report_error(&error, STATUS_OWN_FAILURE);
-    runtime_tools_advise(program);
     bool has_forked = false;
     if (!export_environment(&launch, &error) ||
         !child_start(&launch.child, argv + optind, &has_forked)) {

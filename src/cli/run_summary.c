@@ -14,6 +14,14 @@ enum {
     EXCERPT_BYTES = 8 * MIB, /* some 50,000 jobs, or two million plain spans */
 };
 
+static bool has_openmp(const struct stats *stats)
+{
+    size_t at = 0;
+    while (at < stats->row_count && strcmp(stats->rows[at]->category, "OpenMP") != 0)
+        at++;
+    return at < stats->row_count;
+}
+
 static bool has_memory(const struct stats *stats)
 {
     for (size_t i = 0; i < stats->row_count; i++)
@@ -66,7 +74,7 @@ struct run_findings print_summary(const char *path)
         say("%s", error.text);
     }
     struct run_findings findings = {!is_empty, ok && has_memory(stats),
-                                    ok && print_top_wait(path, stats)};
+                                    ok && print_top_wait(path, stats), ok && has_openmp(stats)};
     stats_destroy(stats);
     return findings;
 }

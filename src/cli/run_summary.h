@@ -9,6 +9,7 @@ struct run_findings {
     bool has_events;
     bool has_memory;
     bool has_waits;
+    bool has_openmp;
 };
 
 /* The top of the table, and the call that was blocked longest. */
