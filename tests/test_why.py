@@ -66,6 +66,15 @@ def test_the_table_answers_in_words(cli, tmp_path):
     ]
 
 
+@pytest.mark.parametrize("spell", [float, str])
+def test_an_id_may_be_spelled_as_other_writers_do(cli, tmp_path, spell):
+    trace = steps_of_a_model()
+    for event in trace.events:
+        if "job_id" in event["args"]:
+            event["args"]["job_id"] = spell(event["args"]["job_id"])
+    assert cli("why", trace.write(tmp_path / "trace.json")).stdout == TABLE
+
+
 def test_csv_has_the_same_causes(cli, ask):
     answer = ask(steps_of_a_model())
     rows = list(csv.DictReader(io.StringIO(cli("why", "trace.json", "--format", "csv").stdout)))
@@ -344,8 +353,10 @@ static void *serve(void *unused)
 int main(void)
 {
     opscope_name gpu = opscope_intern_stream("gpu/0 stream 7", OPSCOPE_IN_ORDER);
-    for (int i = 0; i < MANY; i++)
-        many[i] = opscope_job_submit(opscope_intern_operator(i == MANY - 9 ? "slow" : "quick", "gpu/0", 0), 0, NULL, 0);
+    for (int i = 0; i < MANY; i++) {
+        const char *name = i == MANY - 9 ? "slow" : "quick";
+        many[i] = opscope_job_submit(opscope_intern_operator(name, "gpu/0", 0), 0, NULL, 0);
+    }
     int64_t before = opscope_now_ns();
     opscope_wait wait = opscope_wait_begin(opscope_intern("runtime", "wait_many"), many, MANY);
     usleep(20000);

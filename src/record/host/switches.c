@@ -99,6 +99,7 @@ static void publish(void)
     wanted |=
         (all || detours_all ? OPSCOPE_WANTS_ANYTHING : 0) | (for_tools ? OPSCOPE_WANTS_TOOLS : 0);
     all |= for_tools;
+    wanted |= classes[OWNER_PROGRAM] ? OPSCOPE_WANTS_FOR_PROGRAM : 0;
     wanted |= all & CLASS_MEMORY ? OPSCOPE_WANTS_MEMORY : 0;
     wanted |= all & CLASS_LAYER ? OPSCOPE_WANTS_LAYERS : 0;
     all = detours_all ? SWITCHED_CLASSES : all;
