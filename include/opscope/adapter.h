@@ -21,9 +21,13 @@ enum {
     OPSCOPE_WANTS_LAYERS_READY = 1 << 6, /* the same, for layers alone */
     OPSCOPE_WANTS_STEPS_READY = 1 << 7,  /* the same, for layers or a schedule */
 
+    /* The program's own capture is recording. So watchers hear of its end under `opscope run` too,
+     * before its file is flushed. */
+    OPSCOPE_WANTS_FOR_PROGRAM = 1 << 8,
+
     /* VTune or Nsight is attached, and not paused. It counts as a capture for operators, memory and
      * layers, and for being ready for them. */
-    OPSCOPE_WANTS_TOOLS = 1 << 8
+    OPSCOPE_WANTS_TOOLS = 1 << 9
 };
 
 /* What the captures want at this moment. One load. */
@@ -79,6 +83,10 @@ OPSCOPE_API opscope_job opscope_adapter_job_submit(uint64_t id, opscope_name nam
  * now. `submitted_ns` is 0 if it is not known. It records nothing. */
 OPSCOPE_API opscope_job opscope_adapter_job(uint64_t id, opscope_name name, opscope_name stream,
                                             int64_t submitted_ns);
+
+/* The same job, with the name and the stream that its run turns out to have. */
+OPSCOPE_API opscope_job opscope_adapter_job_renamed(opscope_job job, opscope_name name,
+                                                    opscope_name stream);
 
 /* These make a wait of a span that the calling thread has open, for a call that learns late that it
  * blocks. End it with opscope_wait_end() alone. A `stream` of 0 means everything. */

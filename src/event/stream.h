@@ -31,12 +31,17 @@ static inline struct rank rank_of(int64_t number, int64_t world_size)
     return (struct rank){true, (uint32_t)number, is_sized ? (uint32_t)world_size : 0};
 }
 
+/* From here on, a pid or a tid is most likely a reader's, in place of one that viewers cannot hold.
+ */
+enum { FIRST_STAND_IN_ID = 1000000000 };
+
 struct process {
     int64_t pid;
     struct rank rank;
     char host[256]; /* both are valid UTF-8 */
     char name[256];
     bool has_slow_clock; /* it was stamped by the kernel, as the CPU's counter was not trusted */
+    bool is_guest; /* a runtime's profile, which belongs to the process of this host and pid */
 };
 
 enum open_state { OPEN_NESTED, OPEN_DETACHED, OPEN_ENDED };
@@ -54,6 +59,10 @@ struct open_span {
 /* From here on, a track's id says that it is no thread, and has only reported spans. Its tid is 0.
  */
 #define TRACK_FIRST_REPORTED_ID ((uint64_t)1 << 32)
+
+/* A guest's spans were not nested with its process's, so its threads are kept apart: their tids are
+ * above real ones, and above those that a timeline makes up. */
+enum { TRACK_GUEST_TIDS = 1 << 22, TRACK_FIRST_GUEST_TID = (1 << 30) + TRACK_GUEST_TIDS };
 
 /* A thread, or anything else whose spans are ordered. */
 struct track {
@@ -86,6 +95,7 @@ struct stream {
     int64_t from_ns;
     int64_t to_ns;
     int64_t kept_from_ns;  /* if not 0, earlier events were deleted and only summarised */
+    int64_t cut_ns;        /* if not 0, the reader stops early, and is whole only up to here */
     uint64_t folded_names; /* how often a name past the cap became NAME_FOLDED */
     bool damaged;          /* events are missing, and their number is unknown */
     bool out_of_memory;
@@ -160,6 +170,11 @@ void stream_flow(struct stream *stream, struct track *track, uint32_t name, int6
                  uint64_t id, enum flow_phase phase);
 void stream_instant(struct stream *stream, struct track *track, uint32_t name, int64_t time_ns,
                     enum instant_scope scope);
+
+/* The same with arguments, which it takes. They may be NULL. */
+void stream_instant_with(struct stream *stream, struct track *track, uint32_t name, int64_t time_ns,
+                         enum instant_scope scope, struct args *args);
+
 void stream_gap(struct stream *stream, int64_t start_ns, int64_t end_ns, uint64_t dropped);
 
 /* Tells the sink that a span which was restored has begun, or that one which was forgotten is

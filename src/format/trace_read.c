@@ -12,12 +12,21 @@
 #include "format/chrome/chrome_reader.h"
 #include "format/ops/ops_reader.h"
 #include "format/parts.h"
+#include "format/runtime_parts.h"
 #include "format/trace_file.h"
 #include "format/trace_folder.h"
 
 const char *trace_input_path(const char *path)
 {
     return strcmp(path, "-") == 0 ? "/dev/stdin" : path;
+}
+
+const char *trace_input_name(const char *path, struct read_options options)
+{
+    for (size_t i = 0; i < options.stand_in_count; i++)
+        if (options.stand_ins[i].name && strcmp(options.stand_ins[i].path, path) == 0)
+            return options.stand_ins[i].name;
+    return strcmp(path, "-") == 0 ? "standard input" : path;
 }
 
 bool trace_is_ops(const char *path)
@@ -54,7 +63,7 @@ static bool add_copy(struct reading *reading, struct input *input)
     reading->copies[reading->copy_count++] = fd;
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    return ops_index_add(&reading->index, path, reading->error);
+    return ops_index_add_as(&reading->index, path, input_path(input), reading->error);
 }
 
 /* Things that are easily taken for a trace. NULL if it is none of them. */
@@ -103,18 +112,19 @@ static bool read_by_content(struct reading *reading, int fd, const char *path)
 static bool read_file(struct reading *reading, const char *path, bool has_parts)
 {
     bool is_stdin = strcmp(path, "-") == 0;
+    const char *name = trace_input_name(path, reading->options);
     int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) != 0)
         return (errno == ENOENT && has_parts) ||
-               error_set_errno(reading->error, errno, "cannot read '%s'", path);
+               error_set_errno(reading->error, errno, "cannot read '%s'", name);
     bool is_empty = S_ISREG(status.st_mode) && status.st_size == 0;
     bool is_ops = ops_file_is_recognized(fd) || (is_empty && text_has_suffix(path, ".ops"));
     if (!is_ops && !(is_empty && has_parts))
-        return read_by_content(reading, fd, is_stdin ? "standard input" : path);
+        return read_by_content(reading, fd, name);
     close(fd);
     return (is_empty && has_parts) ||
-           ops_index_add(&reading->index, trace_input_path(path), reading->error);
+           ops_index_add_as(&reading->index, trace_input_path(path), name, reading->error);
 }
 
 struct outlook {
@@ -163,13 +173,14 @@ static bool read_with_parts(struct reading *reading, const char *path)
     bool has_parts = !options.skips_parts && parts_exist(path);
     if (has_parts && !parts_list(path, &parts, error))
         return false;
-    struct outlook outlook = {0};
+    struct outlook outlook = {.is_in_use = has_parts && runtime_parts_in_use(path)};
     look_at(path, &outlook);
     for (size_t i = 0; i < parts.count; i++)
         look_at(parts.items[i].path, &outlook);
     if (!options.is_quiet)
         say_what_is_missing(path, has_parts, outlook);
-    bool ok = read_file(reading, path, has_parts);
+    bool ok = read_file(reading, path, has_parts) &&
+              (!has_parts || runtime_parts_read(path, sink, error));
     if (ok && outlook.has_journal)
         ok = stream_send_empty(sink, 0, true) || error_no_memory(error);
     for (size_t i = 0; ok && i < parts.count; i++) {
@@ -195,7 +206,7 @@ bool trace_read(const char *const *paths, size_t count, struct read_options opti
     bool ok = trace_paths_expand(paths, count, &files, error);
     for (size_t i = 0; ok && i < files.count; i++)
         ok = read_with_parts(&reading, files.paths[i]);
-    ok = ok && ops_read(&reading.index, sink, error);
+    ok = ok && ops_read_excerpt(&reading.index, options.excerpt, sink, error);
     progress_clear();
     ops_index_free(&reading.index);
     for (size_t i = 0; i < reading.copy_count; i++)

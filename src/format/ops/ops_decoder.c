@@ -71,6 +71,7 @@ static bool read_process(struct ops_decoder *decoder, struct cursor *body)
     stream_set_process(decoder->stream, pid, host, name);
     uint64_t flags = cursor_varint(body);
     decoder->stream->process.has_slow_clock = flags & OPS_PROCESS_SLOW_CLOCK;
+    decoder->stream->process.is_guest = flags & OPS_PROCESS_GUEST;
     if (flags & OPS_PROCESS_RANKED) {
         int64_t number = (int64_t)cursor_varint(body);
         decoder->stream->process.rank = rank_of(number, (int64_t)cursor_varint(body));
@@ -78,17 +79,23 @@ static bool read_process(struct ops_decoder *decoder, struct cursor *body)
     return true;
 }
 
+void ops_read_interval(struct cursor *body, const struct ops_clock *clock,
+                       struct ops_block_facts *facts)
+{
+    facts->stream_from_ns = ops_clock_correct(clock, read_time(body));
+    facts->from_ns = ops_clock_correct(clock, read_time(body));
+    facts->to_ns = ops_clock_correct(clock, read_time(body));
+}
+
 static bool read_interval(struct ops_decoder *decoder, struct cursor *body,
                           struct ops_block_facts *facts)
 {
-    facts->stream_from_ns = ops_clock_correct(&decoder->clock, read_time(body));
-    facts->from_ns = ops_clock_correct(&decoder->clock, read_time(body));
-    facts->to_ns = ops_clock_correct(&decoder->clock, read_time(body));
+    ops_read_interval(body, &decoder->clock, facts);
     decoder->stream->folded_names = cursor_varint(body);
     uint64_t flags = cursor_varint(body);
     facts->is_whole = flags & OPS_INTERVAL_WHOLE;
     decoder->stream->damaged |= (flags & OPS_INTERVAL_DAMAGED) != 0;
-    if (!body->failed) {
+    if (!body->failed && !(flags & OPS_INTERVAL_EMPTY)) {
         stream_cover(decoder->stream, facts->from_ns);
         stream_cover(decoder->stream, facts->to_ns);
     }
@@ -235,9 +242,12 @@ static void read_instant(struct ops_decoder *decoder, struct run *run, struct cu
     int64_t time_ns = read_extra_time(decoder, run, body);
     uint32_t name = read_numbered(&decoder->block_names, body);
     uint64_t scope = cursor_varint(body);
-    if (!body->failed)
-        stream_instant(decoder->stream, run->track, name, time_ns,
-                       scope < SCOPES ? (enum instant_scope)scope : SCOPE_THREAD);
+    struct args *args = cursor_left(body) ? read_counted_args(decoder, body) : NULL;
+    if (body->failed)
+        args_free(args);
+    else
+        stream_instant_with(decoder->stream, run->track, name, time_ns,
+                            scope < SCOPES ? (enum instant_scope)scope : SCOPE_THREAD, args);
 }
 
 static uint64_t read_difference(uint64_t *previous, struct cursor *body)

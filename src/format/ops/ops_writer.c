@@ -16,7 +16,8 @@ struct ops_writer {
     struct zstd_compressor *compressor;
     struct buffer payload;
     struct buffer block;
-    int64_t block_from_ns; /* 0 for the stream's own start */
+    int64_t block_from_ns;   /* 0 for the stream's own start */
+    int64_t written_from_ns; /* the stream's start, as of the last block */
     bool ends_whole;
     bool is_recording; /* one live stream, not a converter's many */
 };
@@ -100,7 +101,8 @@ static void put_context(struct ops_writer *ops, const struct stream *stream, boo
     buffer_put_string(&body, stream->process.name);
     struct rank rank = stream->process.rank;
     buffer_put_varint(&body, (stream->process.has_slow_clock ? OPS_PROCESS_SLOW_CLOCK : 0) |
-                                 (rank.is_known ? OPS_PROCESS_RANKED : 0));
+                                 (rank.is_known ? OPS_PROCESS_RANKED : 0) |
+                                 (stream->process.is_guest ? OPS_PROCESS_GUEST : 0));
     if (rank.is_known) {
         buffer_put_varint(&body, rank.number);
         buffer_put_varint(&body, rank.world_size);
@@ -108,12 +110,16 @@ static void put_context(struct ops_writer *ops, const struct stream *stream, boo
     ops_put_record(&ops->payload, OPS_PROCESS, &body);
 
     int64_t from_ns = MIN(stream->from_ns, stream->to_ns);
+    /* A converter goes thread by thread, and a later one may have begun before them all. */
+    if (!ops->is_recording && from_ns < ops->written_from_ns)
+        ops->block_from_ns = 0;
     buffer_put_varint(&body, (uint64_t)from_ns);
     buffer_put_varint(&body, (uint64_t)MAX(ops->block_from_ns, from_ns));
     buffer_put_varint(&body, (uint64_t)stream->to_ns);
     buffer_put_varint(&body, stream->folded_names);
     buffer_put_varint(&body, (is_whole ? OPS_INTERVAL_WHOLE : 0) |
-                                 (stream->damaged ? OPS_INTERVAL_DAMAGED : 0));
+                                 (stream->damaged ? OPS_INTERVAL_DAMAGED : 0) |
+                                 (stream->from_ns > stream->to_ns ? OPS_INTERVAL_EMPTY : 0));
     ops_put_record(&ops->payload, OPS_INTERVAL, &body);
     buffer_free(&body);
 }
@@ -155,6 +161,7 @@ static bool write_block(struct ops_writer *ops, const struct stream *stream, boo
     if (ok ? reported > 0 : ops->base.output->size > 0)
         write_head(ops);
     ops->block_from_ns = stream->to_ns;
+    ops->written_from_ns = stream->from_ns;
     ops_encoder_restart(&ops->encoder, stream);
     return ok;
 }
