@@ -176,6 +176,7 @@ def test_every_call_records(c_program, run, tmp_path, flags):
     run([c_program("every_call.c", flags)])
     totals = chrome.totals(chrome.load_events(tmp_path / "every_call.json"))
     assert {key: total.count for key, total in totals.items()} == {
+        ("NVTX", "range"): 1,
         ("macro", "scope"): 1,
         ("macro", "use_macros"): 1,
         ("macro", "named"): 1,

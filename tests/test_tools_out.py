@@ -176,6 +176,11 @@ def test_memory_counters_need_no_journal_or_thread(play, tmp_path):
     assert os.listdir(tmp_path) == ["tools.log"]
 
 
+def test_a_hosts_leak_checker_finds_nothing(run, c_program, attached):
+    result = run([c_program("under_tools.c", "-fsanitize=leak"), "custom"], env=attached)
+    assert result.stderr == ""
+
+
 def test_the_settings_choose_what_is_shown(play):
     result = play("objects", env={"OPSCOPE_PROFILE_IMPERATIVE": 0, "OPSCOPE_PROFILE_API": 0})
     for tool in (result.itt, result.nvtx):

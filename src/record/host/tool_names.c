@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
+#include "base/array.h"
 #include "event/event.h"
 #include "record/host/names.h"
 #include "record/host/producer.h"
@@ -88,6 +89,16 @@ static void precede_tools(void)
         warn("ranges that are open at exit may not be closed in time: out of memory");
 }
 
+/* A host's leak checker does not look in the shelves, and would fail its exit. */
+static void *kept_in_sight(void *described)
+{
+    static void **all;
+    static size_t count, capacity;
+    if (described && ARRAY_RESERVE(all, capacity, count + 1))
+        all[count++] = described;
+    return described;
+}
+
 static void describe(struct tool_name *known, opscope_name name, enum tool_use use)
 {
     struct name_key key = names_text(name);
@@ -99,7 +110,8 @@ static void describe(struct tool_name *known, opscope_name name, enum tool_use u
             known->range_kind = kind;
         for (int tool = 0; tool < TOOLS; tool++)
             if (bridges[tool] && (use != USE_COUNTER || bridges[tool]->sample))
-                known->described[use][tool] = bridges[tool]->describe(kind, domain, text);
+                known->described[use][tool] =
+                    kept_in_sight(bridges[tool]->describe(kind, domain, text));
         precede_tools();
         known->is_described[use] = true;
     }
