@@ -62,12 +62,7 @@ static void put_label(struct buffer *out, const char *name, const char *unnamed,
 static struct buffer name_thread(const struct split_key *key)
 {
     struct buffer name = {0};
-    bool is_guest = *key->thread_name && key->tid >= TRACK_FIRST_GUEST_TID &&
-                    key->tid < TRACK_FIRST_GUEST_TID + TRACK_GUEST_TIDS;
-    if (is_guest)
-        buffer_put_text(&name, key->thread_name);
-    else
-        put_label(&name, key->thread_name, "thread", key->tid);
+    put_label(&name, key->thread_name, "thread", key->tid);
     return name;
 }
 
