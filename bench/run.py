@@ -83,9 +83,13 @@ def main() -> None:
     misses = 0
     for rows in (
         native_rows(build),
+        script_rows("bench_tools.py", build),
         script_rows("bench_torch.py"),
         script_rows("bench_python.py"),
+        script_rows("bench_python_jobs.py"),
+        script_rows("bench_opencl.py", build),
         script_rows("bench_openmp.py", build),
+        script_rows("bench_annotations.py", build),
         script_rows("bench_reader.py", build / "bin" / "opscope"),
         script_rows("bench_why.py", build),
         script_rows("bench_cuda.py", build),

@@ -23,7 +23,11 @@ enum {
 
     /* The program's own capture is recording. So watchers hear of its end under `opscope run` too,
      * before its file is flushed. */
-    OPSCOPE_WANTS_FOR_PROGRAM = 1 << 8
+    OPSCOPE_WANTS_FOR_PROGRAM = 1 << 8,
+
+    /* VTune or Nsight is attached, and not paused. It counts as a capture for operators, memory and
+     * layers, and for being ready for them. */
+    OPSCOPE_WANTS_TOOLS = 1 << 9
 };
 
 /* What the captures want at this moment. One load. */
@@ -89,6 +93,10 @@ OPSCOPE_API opscope_job opscope_adapter_job_renamed(opscope_job job, opscope_nam
 OPSCOPE_API opscope_wait opscope_adapter_waits_for(opscope_span span, const opscope_job *jobs,
                                                    size_t count);
 OPSCOPE_API opscope_wait opscope_adapter_waits_for_stream(opscope_span span, opscope_name stream);
+
+/* In place of opscope_end(), for a span that only details the one around it. It does not nest, so
+ * the outer span keeps its self time. */
+OPSCOPE_API void opscope_adapter_end_apart(opscope_span span);
 
 /* A span that is already over, on a track of its own, which is opscope_intern("", "its name").
  * Times are those of opscope_now_ns(). It has one integer argument, unless `key` is 0. */

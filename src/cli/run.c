@@ -31,6 +31,7 @@ enum {
 
 struct launch {
     const char *name; /* of the trace, as the user wrote it */
+    char program[PATH_MAX];
     struct settings settings;
     struct buffer commands;
     char journal_dir[PATH_MAX];
@@ -141,23 +142,24 @@ static void conclude(struct launch *launch)
 {
     const char *path = launch->trace.placeholder.path;
     struct error error;
-    size_t left, unfolded;
+    size_t left;
     if (!run_trace_check(&launch->trace))
         return;
     run_trace_make_way(&launch->trace);
-    if (!runtime_parts_fold(path, false, &unfolded, &error))
-        say("%s", error.text);
+    runtime_parts_fold(path, false, &left, NULL); /* so that the summary need not read them too */
     say_if_signalled(launch);
     const struct run_place *place = &launch->trace.place;
     struct rank_census census = run_place_count_ranks(path);
     bool is_speaker = run_place_is_speaker(place, census);
     struct run_findings findings = is_speaker ? print_summary(path) : (struct run_findings){0};
     findings.has_ranks = place->role != RUN_ALONE || census.has_other_ranks;
+    if (is_speaker && !findings.has_openmp) /* conda-forge's libgomp may be LLVM's runtime */
+        runtime_tools_advise(launch->program);
     if (launch->trace.scratch[0]) {
         run_trace_discard(&launch->trace);
     } else if (trace_gather(path, &left, &error)) {
-        if (is_speaker || place->role == RUN_AS_NODE || left + unfolded)
-            print_next_steps(&launch->trace, left + unfolded, findings);
+        if (is_speaker || place->role == RUN_AS_NODE || left)
+            print_next_steps(&launch->trace, left, findings);
     } else {
         say("%s. The trace is whole in '%s" PARTS_SUFFIX "', where every verb reads it, and "
             "`opscope recover` finishes the job",
@@ -204,15 +206,13 @@ static int run(int argc, char **argv)
         return verb_usage_error(&run_verb, "--malloc needs profile_memory, which is off");
 
     /* Looked for first, so that a mistyped command does not move the last trace aside. */
-    char program[PATH_MAX];
-    if (!find_program(argv[optind], program))
+    if (!find_program(argv[optind], launch.program))
         return cannot_run(argv[optind], errno);
     run_place_find(&launch.trace.place, argv + optind);
     if (!settings_check(&launch.settings, &error) || !fix_journal_dir(&launch, &error) ||
         !preloads_locate(&launch.preloads, &error) ||
         !run_trace_claim(&launch.trace, launch.name, &launch.settings, launch.journal_dir, &error))
         return report_error(&error, STATUS_OWN_FAILURE);
-    runtime_tools_advise(program);
     bool has_forked = false;
     if (!export_environment(&launch, &error) ||
         !child_start(&launch.child, argv + optind, &has_forked)) {

@@ -14,6 +14,14 @@ enum {
     EXCERPT_BYTES = 8 * MIB, /* some 50,000 jobs, or two million plain spans */
 };
 
+static bool has_openmp(const struct stats *stats)
+{
+    size_t at = 0;
+    while (at < stats->row_count && strcmp(stats->rows[at]->category, "OpenMP") != 0)
+        at++;
+    return at < stats->row_count;
+}
+
 static bool has_memory(const struct stats *stats)
 {
     for (size_t i = 0; i < stats->row_count; i++)
@@ -67,7 +75,8 @@ struct run_findings print_summary(const char *path)
     }
     struct run_findings findings = {.has_events = !is_empty,
                                     .has_memory = ok && has_memory(stats),
-                                    .has_waits = ok && print_top_wait(path, stats)};
+                                    .has_waits = ok && print_top_wait(path, stats),
+                                    .has_openmp = ok && has_openmp(stats)};
     stats_destroy(stats);
     return findings;
 }

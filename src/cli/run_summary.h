@@ -11,6 +11,7 @@ struct run_findings {
     bool has_events;
     bool has_memory;
     bool has_waits;
+    bool has_openmp;
     bool has_ranks;
 };
 
