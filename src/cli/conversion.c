@@ -6,6 +6,7 @@
 #include "base/os.h"
 #include "event/fork.h"
 #include "format/convert.h"
+#include "format/ops/ops_clocks.h"
 #include "format/trace_folder.h"
 #include "format/writer.h"
 #include "render/stats_view.h"
@@ -57,11 +58,14 @@ static bool write_events(struct work *work, struct error *error)
 static bool copy_blocks(struct work *work, const char *name, struct error *error)
 {
     const struct inputs *inputs = &work->trace.inputs;
-    if (!trace_convert(inputs->paths, inputs->count, (struct read_options){0}, name, work->output,
-                       error))
+    struct read_options named = {.stand_ins = inputs->copies,
+                                 .stand_in_count = inputs->copies ? inputs->count : 0};
+    if (!trace_convert(inputs->paths, inputs->count, named, name, work->output, error))
         return false;
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", work->output->file.fd);
+    if (inputs->corrections && !ops_append_clocks(work->output, path, inputs->corrections, error))
+        return false;
     struct read_options options = {.skips_parts = true, .is_fresh = true, .is_quiet = true};
     warnings_mute(true);
     trace_read((const char *[]){path}, 1, options, stats_sink(work->kept), NULL);

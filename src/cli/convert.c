@@ -55,10 +55,10 @@ static bool convert(const struct selection *selection, const struct path_list *i
 static int run(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'}, SELECTION_OPTIONS, {0}};
+        {"output", required_argument, NULL, 'o'}, ALIGN_OPTION, SELECTION_OPTIONS, {0}};
     const struct verb *verb = &convert_verb;
     const char *output = NULL;
-    struct selection selection = {0};
+    struct selection selection = {.aligns_clocks = true};
     for (int option; (option = verb_next_option(verb, argc, argv, "o:", options)) != -1;)
         if (!take_selection_option(verb, option, &selection))
             output = optarg;
@@ -84,7 +84,7 @@ const struct verb convert_verb = {
             "Writes traces, or folders of them, as one file. OUT's extension picks the format:\n"
             ".pftrace, which ui.perfetto.dev opens; .json or .json.gz, which chrome://tracing\n"
             "opens too; or .ops. A failure leaves an existing OUT as it was.\n"
-            "\n" SELECTION_HELP "\n"
+            "\n" ALIGN_HELP "\n" SELECTION_HELP "\n"
             "Examples:\n"
             "  opscope convert profile.ops -o profile.json.gz\n"
             "  opscope convert ranks/ --steps 10-12 -o steps.pftrace\n"

@@ -56,7 +56,8 @@ static bool read_all(const struct inputs *inputs, bool is_quiet, struct sink *si
 {
     struct read_options options = {.is_quiet = is_quiet,
                                    .stand_ins = inputs->copies,
-                                   .stand_in_count = inputs->copies ? inputs->count : 0};
+                                   .stand_in_count = inputs->copies ? inputs->count : 0,
+                                   .corrections = inputs->corrections};
     return trace_read(inputs->paths, inputs->count, options, sink, error);
 }
 
@@ -65,7 +66,7 @@ bool inputs_read(const struct inputs *inputs, struct sink *sink, struct error *e
     return read_all(inputs, false, sink, error);
 }
 
-bool inputs_preview(struct inputs *inputs, struct sink *sink, struct error *error)
+bool inputs_copy_pipes(struct inputs *inputs, struct error *error)
 {
     if (!inputs->copies) {
         inputs->copies = calloc(inputs->count, sizeof *inputs->copies);
@@ -76,6 +77,13 @@ bool inputs_preview(struct inputs *inputs, struct sink *sink, struct error *erro
             if (!spool(&inputs->paths[i], &inputs->copies[i], &inputs->copy_fds[i], error))
                 return false;
     }
+    return true;
+}
+
+bool inputs_preview(struct inputs *inputs, struct sink *sink, struct error *error)
+{
+    if (!inputs_copy_pipes(inputs, error))
+        return false;
     off_t stdin_offset = lseek(STDIN_FILENO, 0, SEEK_CUR);
     warnings_mute(true);
     bool ok = read_all(inputs, true, sink, error);
@@ -90,6 +98,9 @@ void inputs_free(struct inputs *inputs)
     for (size_t i = 0; inputs->copies && i < inputs->count; i++)
         if (inputs->copies[i].name)
             close(inputs->copy_fds[i]);
+    if (inputs->corrections)
+        corrections_free(inputs->corrections);
+    free(inputs->corrections);
     free(inputs->copies);
     free(inputs->copy_fds);
 }

@@ -13,7 +13,11 @@ struct inputs {
     size_t count;
     struct stand_in *copies; /* by input, once it has been previewed. Only a pipe has one */
     int *copy_fds;
+    struct corrections *corrections; /* NULL unless alignment.h has moved a host */
 };
+
+/* Makes pipes fit to be read again, as the next function does. */
+bool inputs_copy_pipes(struct inputs *inputs, struct error *error);
 
 /* A reading ahead of the last, which says nothing of faults that the last will find again. Pipes
  * are first copied into temporary files, and their entries in `paths` are replaced. */

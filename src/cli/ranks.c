@@ -13,6 +13,7 @@ struct request {
     struct selection selection;
     ranks_renderer *render;
     size_t top;
+    bool aligns_clocks; /* not by the selection, as the one reading has all that it takes */
 };
 
 /* ---- Reading ---- */
@@ -99,7 +100,8 @@ static void explain_absence(const struct ranks_report *report)
 
 static bool answer(const struct request *request, struct rank_set *set, struct error *error)
 {
-    struct ranks_options options = {.is_excerpt = !selection_is_all(&request->selection)};
+    struct ranks_options options = {.is_excerpt = !selection_is_all(&request->selection),
+                                    .aligns_clocks = request->aligns_clocks};
     struct ranks_report *report = ranks_analyse(set, options, error);
     if (!report)
         return false;
@@ -122,8 +124,9 @@ static int run(int argc, char **argv)
         {"to", required_argument, NULL, SELECT_TO},
         {"steps", required_argument, NULL, SELECT_STEPS},
         {"skip-steps", required_argument, NULL, SELECT_SKIP_STEPS},
+        ALIGN_OPTION,
         {0}};
-    struct request request = {.render = render_ranks_table};
+    struct request request = {.render = render_ranks_table, .aligns_clocks = true};
     uint64_t top = USUAL_ROWS;
     for (int option; (option = verb_next_option(&ranks_verb, argc, argv, "f:n:", options)) != -1;) {
         if (option == 'f' && !(request.render = ranks_renderer_for(optarg)))
@@ -131,6 +134,7 @@ static int run(int argc, char **argv)
                                     optarg);
         if (option == 'n' && !parse_count(optarg, &top))
             return verb_usage_error(&ranks_verb, "--top takes a number of ranks, not '%s'", optarg);
+        request.aligns_clocks &= option != SELECT_NO_ALIGN;
         take_selection_option(&ranks_verb, option, &request.selection);
     }
     if (optind == argc)
@@ -166,8 +170,7 @@ const struct verb ranks_verb = {
         "      --steps A-B       only these steps, as `stats --by step` numbers them; also A, A-\n"
         "      --skip-steps N    leave out the first N steps, as warm-up\n"
         "      --from T, --to T  from the trace's start, such as 1.5s, or if negative from its "
-        "end\n"
-        "\n"
+        "end\n" ALIGN_HELP "\n"
         "Examples:\n"
         "  opscope ranks traces/ --skip-steps 5\n"
         "  opscope ranks rank*.json.gz --format json | jq .stragglers\n",

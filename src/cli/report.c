@@ -128,7 +128,10 @@ static bool analyse(struct study *study, bool is_whole, struct error *error)
         return false;
     if (!gatherer_finish(study->gatherer, error) ||
         !(study->ranks_report = ranks_analyse(
-              &study->rank_set, (struct ranks_options){.is_excerpt = !is_whole}, error)))
+              &study->rank_set,
+              (struct ranks_options){.is_excerpt = !is_whole,
+                                     .aligns_clocks = study->trace.selection->aligns_clocks},
+              error)))
         return false;
     if (study->stats->out_of_memory || study->flame.out_of_memory ||
         study->overview.out_of_memory || study->layers.out_of_memory || study->work.out_of_memory ||
@@ -257,7 +260,7 @@ static bool report(struct request *request, struct error *error)
 /* ---- The command line ---- */
 
 static const struct option options[] = {
-    {"output", required_argument, NULL, 'o'}, SELECTION_OPTIONS, {0}};
+    {"output", required_argument, NULL, 'o'}, ALIGN_OPTION, SELECTION_OPTIONS, {0}};
 
 static void put_option(struct buffer *words, int option)
 {
@@ -277,12 +280,12 @@ static bool is_page_name(const char *name)
 
 static int run(int argc, char **argv)
 {
-    struct request request = {0};
+    struct request request = {.selection.aligns_clocks = true};
     for (int option; (option = verb_next_option(&report_verb, argc, argv, "o:", options)) != -1;) {
-        if (take_selection_option(&report_verb, option, &request.selection))
-            put_option(&request.selection_words, option);
-        else
+        if (!take_selection_option(&report_verb, option, &request.selection))
             request.output = optarg;
+        else if (option != SELECT_NO_ALIGN)
+            put_option(&request.selection_words, option);
     }
     request.paths = (const char *const *)argv + optind;
     request.path_count = (size_t)(argc - optind);
@@ -309,7 +312,7 @@ const struct verb report_verb = {
             "Writes the findings in plain sentences, then a table, a flame graph, step times,\n"
             "memory over time and an overview of the timeline. The page needs no network, and is\n"
             "under 5 MB for any trace. A failure leaves an existing OUT as it was.\n"
-            "\n" SELECTION_HELP "\n"
+            "\n" ALIGN_HELP "\n" SELECTION_HELP "\n"
             "Examples:\n"
             "  opscope report profile.ops -o profile.html\n"
             "  opscope report traces/ --skip-steps 2 -o job.html\n",

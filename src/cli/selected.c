@@ -4,6 +4,7 @@
 
 #include "base/pattern.h"
 #include "base/quantity.h"
+#include "cli/alignment.h"
 #include "cli/selection.h"
 #include "event/fork.h"
 #include "event/sieve.h"
@@ -112,6 +113,8 @@ bool selected_open(struct selected *trace, const struct selection *selection, co
     survey_init(&trace->survey, has_threads);
     if (!trace->has_matched)
         return error_no_memory(error);
+    if (selection->aligns_clocks && !inputs_align(&trace->inputs, error))
+        return false;
     needs_steps |= selection_has_steps(selection);
     if (!needs_steps && !has_threads && !has_times(selection))
         return true;

@@ -65,9 +65,11 @@ static bool parse_steps(const char *text, struct step_selection *selection)
 
 bool take_selection_option(const struct verb *verb, int option, struct selection *selection)
 {
-    if (option < SELECT_NAME || option > SELECT_MIN_DURATION)
+    if (option < SELECT_NAME || option > SELECT_NO_ALIGN)
         return false;
-    if (option <= SELECT_EXCLUDE_THREAD) {
+    if (option == SELECT_NO_ALIGN) {
+        selection->aligns_clocks = false;
+    } else if (option <= SELECT_EXCLUDE_THREAD) {
         take_pattern(verb, option, selection);
     } else if (option == SELECT_FROM) {
         selection->from_ns = take_time(verb, option);

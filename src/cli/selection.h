@@ -30,6 +30,7 @@ enum selection_option {
     SELECT_STEPS,
     SELECT_SKIP_STEPS,
     SELECT_MIN_DURATION,
+    SELECT_NO_ALIGN,
 };
 
 /* clang-format off */
@@ -45,7 +46,13 @@ enum selection_option {
     {"steps", required_argument, NULL, SELECT_STEPS},                       \
     {"skip-steps", required_argument, NULL, SELECT_SKIP_STEPS},             \
     {"min-duration", required_argument, NULL, SELECT_MIN_DURATION}
+
+/* For a verb that sets `aligns_clocks`. */
+#define ALIGN_OPTION {"no-align", no_argument, NULL, SELECT_NO_ALIGN}
 /* clang-format on */
+
+#define ALIGN_HELP \
+    "      --no-align        keep each host's own times, whatever the collectives say\n"
 
 /* A section of a verb's help. */
 #define SELECTION_HELP                                                                          \
@@ -81,6 +88,7 @@ struct selection {
     int64_t to_ns;
     struct step_selection steps;
     int64_t min_duration_ns;
+    bool aligns_clocks; /* several hosts' traces are put on one clock first */
 };
 
 /* False if the option is none of SELECTION_OPTIONS. Exits if its value is bad. */

@@ -260,6 +260,7 @@ static int parse_request(int argc, char **argv, struct request *request)
     static const struct option options[] = {{"ui", required_argument, NULL, 'u'},
                                             {"port", required_argument, NULL, 'p'},
                                             {"no-browser", no_argument, NULL, 'N'},
+                                            ALIGN_OPTION,
                                             SELECTION_OPTIONS,
                                             {0}};
     const struct verb *verb = &view_verb;
@@ -294,7 +295,7 @@ static bool view(struct request *request, struct error *error)
 
 static int run(int argc, char **argv)
 {
-    struct request request = {.opens_browser = true};
+    struct request request = {.opens_browser = true, .selection.aligns_clocks = true};
     struct error error;
     int status = parse_request(argc, argv, &request);
     if (status == STATUS_OK && !view(&request, &error))
@@ -314,8 +315,7 @@ const struct verb view_verb = {
         "\n"
         "      --ui URL          where the UI is: " USUAL_UI " by default\n"
         "      --port N          9001 by default, or any if that is taken; 0 for any\n"
-        "      --no-browser      only print the link\n"
-        "\n" SELECTION_HELP "\n"
+        "      --no-browser      only print the link\n" ALIGN_HELP "\n" SELECTION_HELP "\n"
         "Examples:\n"
         "  opscope view profile.ops\n"
         "  opscope view huge.json.gz --steps 100-102\n"

@@ -1,7 +1,6 @@
 #include "base/pattern.h"
 #include "base/quantity.h"
 #include "cli/selection.h"
-#include "format/trace_read.h"
 #include "render/why_render.h"
 
 enum { USUAL_ROWS = 10, OPTION_STEP = 's' };
@@ -54,9 +53,7 @@ static const struct why_report *analyse(struct why *why, struct inputs *inputs, 
     const struct why_report *report =
         inputs_preview(inputs, why_sink(why), error) ? why_finish(why, error) : NULL;
     struct sink *path = report ? why_path_sink(why, step, error) : NULL;
-    bool ok = path &&
-              trace_read(inputs->paths, inputs->count, (struct read_options){0}, path, error) &&
-              why_finish_path(why, error);
+    bool ok = path && inputs_read(inputs, path, error) && why_finish_path(why, error);
     return ok ? report : NULL;
 }
 
@@ -103,10 +100,11 @@ static int run(int argc, char **argv)
     static const struct option options[] = {{"format", required_argument, NULL, 'f'},
                                             {"top", required_argument, NULL, 'n'},
                                             {"step", required_argument, NULL, OPTION_STEP},
+                                            ALIGN_OPTION,
                                             SELECTION_OPTIONS,
                                             {0}};
     why_renderer *render = render_why_table;
-    struct selection selection = {0};
+    struct selection selection = {.aligns_clocks = true};
     uint64_t top = USUAL_ROWS, number;
     int64_t step = WHY_TYPICAL_STEP;
     for (int option; (option = verb_next_option(&why_verb, argc, argv, "f:n:", options)) != -1;) {
@@ -147,7 +145,7 @@ const struct verb why_verb = {
         "\n"
         "  -f, --format F        table (the default), json or csv\n"
         "  -n, --top N           N rows in each section of the table: 10 by default, 0 for all\n"
-        "      --step N          the critical path of this step, not of the median one\n"
+        "      --step N          the critical path of this step, not of the median one\n" ALIGN_HELP
         "\n" SELECTION_HELP
         "These select the waits to explain. Causes are sought in the whole trace.\n"
         "\n"

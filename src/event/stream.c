@@ -70,11 +70,17 @@ static void copy_as_utf8(char *destination, size_t capacity, struct text text)
     free(valid);
 }
 
+void process_set(struct process *process, int64_t pid, struct text host, struct text name)
+{
+    process->pid = pid;
+    copy_as_utf8(process->host, sizeof process->host, host);
+    copy_as_utf8(process->name, sizeof process->name, name);
+}
+
 void stream_set_process(struct stream *stream, int64_t pid, struct text host, struct text name)
 {
-    stream->process.pid = stream->process_track->tid = pid;
-    copy_as_utf8(stream->process.host, sizeof stream->process.host, host);
-    copy_as_utf8(stream->process.name, sizeof stream->process.name, name);
+    process_set(&stream->process, pid, host, name);
+    stream->process_track->tid = pid;
 }
 
 void stream_cover(struct stream *stream, int64_t time_ns)

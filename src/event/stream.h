@@ -55,6 +55,8 @@ struct process {
     bool is_guest; /* a runtime's profile, which belongs to the process of this host and pid */
 };
 
+void process_set(struct process *process, int64_t pid, struct text host, struct text name);
+
 enum open_state { OPEN_NESTED, OPEN_DETACHED, OPEN_ENDED };
 
 struct open_span {

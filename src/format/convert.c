@@ -61,20 +61,6 @@ static bool rewrite(const char *const *paths, size_t count, struct read_options 
     return ok;
 }
 
-static bool index_trace(const char *path, struct read_options options, struct ops_index *index,
-                        struct error *error)
-{
-    struct part_list parts = {0};
-    const char *input = trace_input_path(path);
-    bool ok = (!trace_is_ops(input) ||
-               ops_index_add_as(index, input, trace_input_name(path, options), error)) &&
-              (options.skips_parts || parts_list(path, &parts, error));
-    for (size_t i = 0; ok && i < parts.count; i++)
-        ok = parts.items[i].is_gathered || ops_index_add(index, parts.items[i].path, error);
-    part_list_free(&parts);
-    return ok;
-}
-
 /* Damaged bytes are not copied, and they may have been a stream's end or all of it. A stream that
  * has only a head keeps the result from passing for complete. */
 static void mark_incomplete(struct output *output)
@@ -134,7 +120,7 @@ static bool merge_as_ops(const char *const *paths, size_t count, struct read_opt
     for (size_t i = 0; ok && i < count; i++)
         ok = (!is_foreign_to_ops(paths[i]) ||
               rewrite(&paths[i], 1, alone, &ops_format, output, error)) &&
-             index_trace(paths[i], options, &index, error) &&
+             trace_index(paths[i], options, &index, error) &&
              (options.skips_parts || runtime_parts_write(paths[i], output, error));
     if (ok)
         copy_blocks(&index, output);

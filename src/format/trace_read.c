@@ -42,6 +42,20 @@ bool trace_is_ops(const char *path)
     return is_ops;
 }
 
+bool trace_index(const char *path, struct read_options options, struct ops_index *index,
+                 struct error *error)
+{
+    struct part_list parts = {0};
+    const char *input = trace_input_path(path);
+    bool ok = (!trace_is_ops(input) ||
+               ops_index_add_as(index, input, trace_input_name(path, options), error)) &&
+              (options.skips_parts || parts_list(path, &parts, error));
+    for (size_t i = 0; ok && i < parts.count; i++)
+        ok = parts.items[i].is_gathered || ops_index_add(index, parts.items[i].path, error);
+    part_list_free(&parts);
+    return ok;
+}
+
 /* What one call of trace_read() has gathered. The .ops files are read last, all together. */
 struct reading {
     struct read_options options;
@@ -101,10 +115,12 @@ static bool read_by_content(struct reading *reading, int fd, const char *path)
     if (!input)
         return false;
     const char *mistake = mistake_in(input_head(input));
-    bool ok =
-        mistake ? error_set(reading->error, "cannot read '%.800s': at byte 0: %s", path, mistake)
-        : ops_has_magic(input_head(input)) ? add_copy(reading, input)
-                                           : chrome_read(input, reading->sink, reading->error);
+    bool ok = mistake
+                  ? error_set(reading->error, "cannot read '%.800s': at byte 0: %s", path, mistake)
+              : ops_has_magic(input_head(input))
+                  ? add_copy(reading, input)
+                  : chrome_read_corrected(input, reading->options.corrections, reading->sink,
+                                          reading->error);
     input_close(input);
     return ok;
 }
@@ -201,7 +217,9 @@ static bool read_with_parts(struct reading *reading, const char *path)
 bool trace_read(const char *const *paths, size_t count, struct read_options options,
                 struct sink *sink, struct error *error)
 {
-    struct reading reading = {options, sink, error, .index.skip_payload_check = options.is_fresh};
+    struct reading reading = {
+        options, sink, error,
+        .index = {.skip_payload_check = options.is_fresh, .corrections = options.corrections}};
     struct path_list files = {0};
     bool ok = trace_paths_expand(paths, count, &files, error);
     for (size_t i = 0; ok && i < files.count; i++)

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "base/error.h"
+#include "event/correction.h"
 #include "event/sink.h"
 #include "format/excerpt.h"
 
@@ -20,6 +21,7 @@ struct read_options {
     const struct stand_in *stand_ins;
     size_t stand_in_count;
     struct excerpt excerpt;
+    const struct corrections *corrections; /* of the hosts' clocks. May be NULL */
 };
 
 /* Reads the files, with the parts of each, as one trace. "-" is standard input, and a folder
@@ -34,3 +36,9 @@ const char *trace_input_path(const char *path);
 const char *trace_input_name(const char *path, struct read_options options);
 
 bool trace_is_ops(const char *path);
+
+struct ops_index;
+
+/* Adds a trace's parts, and the file itself if that is .ops. */
+bool trace_index(const char *path, struct read_options options, struct ops_index *index,
+                 struct error *error);

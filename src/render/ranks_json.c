@@ -133,6 +133,26 @@ static void put_stuck(struct buffer *out, const struct rank_stuck *stuck)
     buffer_put_char(out, ']');
 }
 
+static void put_clocks(struct buffer *out, const struct clocks *clocks)
+{
+    size_t count = clocks->count > 1 ? clocks->count : 0;
+    open_list(out, "clocks");
+    for (size_t i = 0; i < count; i++) {
+        const struct host_clock *host = &clocks->hosts[i];
+        const struct correction *correction = &clocks->corrections.items[i];
+        open_item(out, i);
+        put_string(out, "host", clocks_name(clocks, i));
+        put_string(out, "reference", host->is_alone ? NULL : clocks_name(clocks, host->reference));
+        put_integer(out, "at_ns", correction->at_ns);
+        put_integer(out, "offset_ns", correction->offset_ns);
+        put_integer(out, "drift_ppb", correction->drift_ppb);
+        put_count_or_null(out, "uncertainty_ns", host->uncertainty_ns);
+        put_integer(out, "contradictions", host->contradictions);
+        buffer_put_char(out, '}');
+    }
+    close_list(out, count);
+}
+
 static void put_notes(struct buffer *out, const struct ranks_report *report)
 {
     size_t count = 0;
@@ -189,6 +209,7 @@ void render_ranks_json(const struct ranks_view *view, struct buffer *out)
     }
     close_list(out, report->stuck_count);
 
+    put_clocks(out, &report->clocks);
     put_notes(out, report);
     buffer_put_text(out, "\n  \"missing_ranks\": ");
     put_ranks(out, report->missing, report->missing_count);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "render/clocks_render.h"
 #include "render/display.h"
 #include "render/grid.h"
 #include "render/ranks_render.h"
@@ -169,6 +170,20 @@ static void put_delays(const struct ranks_view *view, struct buffer *out)
     }
 }
 
+static void put_clocks(const struct ranks_view *view, struct buffer *out)
+{
+    const struct clocks *clocks = &view->report->clocks;
+    struct buffer words = {0};
+    struct grid grid;
+    if (clocks->count < 2)
+        return;
+    buffer_put_char(out, '\n');
+    clocks_put_summary(&words, clocks);
+    take_paragraph(view, &words, out);
+    if (clocks_make_grid(&grid, clocks, view->top))
+        take_grid(view, &grid, out);
+}
+
 void render_ranks_table(const struct ranks_view *view, struct buffer *out)
 {
     struct buffer words = {0};
@@ -183,6 +198,7 @@ void render_ranks_table(const struct ranks_view *view, struct buffer *out)
     take_paragraph(view, &words, out);
     put_rows(view, out);
     put_delays(view, out);
+    put_clocks(view, out);
     for (size_t note = 0, count = 0; note < RANKS_NOTES; note++) {
         if (!ranks_put_note(&words, view->report, note))
             continue;

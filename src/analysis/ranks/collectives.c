@@ -101,6 +101,29 @@ void rank_process_retime(struct rank_process *process, int64_t (*map)(void *cont
         process->steps[i].end_ns = map(context, process->steps[i].end_ns);
 }
 
+/* Which way a rank passes data in a collective with a root: 1 if out, -1 if in, 0 if not known. */
+static int flow_of(const struct collective *collective, uint32_t rank)
+{
+    uint8_t kind = collective->kind;
+    if (kind < COLLECTIVE_BROADCAST || kind > COLLECTIVE_GATHER || !collective->bytes ||
+        collective->peer == NO_PEER)
+        return 0;
+    bool is_from_root = kind == COLLECTIVE_BROADCAST || kind == COLLECTIVE_SCATTER;
+    return is_from_root == ((uint32_t)collective->peer == rank) ? 1 : -1;
+}
+
+bool collective_is_needed(const struct collective *collective, uint32_t rank)
+{
+    return collective_needs_all(collective) || collective->kind == COLLECTIVE_SEND ||
+           flow_of(collective, rank) > 0;
+}
+
+bool collective_needs_others(const struct collective *collective, uint32_t rank)
+{
+    return collective_needs_all(collective) || collective->kind == COLLECTIVE_RECEIVE ||
+           flow_of(collective, rank) < 0;
+}
+
 bool members_include(const char *members, uint32_t rank)
 {
     if (!*members)

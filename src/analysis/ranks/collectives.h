@@ -127,5 +127,9 @@ static inline bool collective_needs_all(const struct collective *collective)
            (collective->kind <= COLLECTIVE_ALL_TO_ALL && collective->bytes != 0);
 }
 
+/* Whether a rank's entry is needed by all those parts for which the next function is true. */
+bool collective_is_needed(const struct collective *collective, uint32_t rank);
+bool collective_needs_others(const struct collective *collective, uint32_t rank);
+
 /* Whether a list such as "0-3,8,16-1024:16" has a rank. An empty list is the whole job. */
 bool members_include(const char *members, uint32_t rank);

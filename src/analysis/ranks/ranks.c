@@ -100,8 +100,12 @@ static bool analyse(struct study *study, struct rank_set *set)
     if (!matching_make(&study->matching, set))
         return false;
 
-    /* CLOCKS: each process's times are by its own host's clock up to here, and are compared with
-     * other hosts' from here on. */
+    struct clocks *clocks = &study->report->clocks;
+    clocks_init(clocks);
+    if (study->options.aligns_clocks &&
+        !clocks_fit(clocks, &study->matching, study->options.is_excerpt))
+        return false;
+    clocks_apply(clocks, set);
 
     study->report->rows = calloc(room, sizeof *study->report->rows);
     study->processes = calloc(room, sizeof *study->processes);
@@ -144,6 +148,7 @@ void ranks_report_destroy(struct ranks_report *report)
         free(report->stuck[i].entered);
         free(report->stuck[i].absent);
     }
+    clocks_free(&report->clocks);
     free(report->rows);
     free(report->missing);
     free(report);

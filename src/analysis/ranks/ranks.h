@@ -1,7 +1,7 @@
 /* Who kept the others waiting in a job of several ranks. docs/ranks.md defines the figures. */
 #pragma once
 
-#include "analysis/ranks/collectives.h"
+#include "analysis/ranks/clocks.h"
 #include "base/error.h"
 
 enum {
@@ -109,6 +109,7 @@ struct ranks_report {
     struct rank_stuck stuck[RANKS_MAX_STUCK]; /* those that lack a rank first, then by time */
     size_t stuck_count;
     struct rank_heat heat;
+    struct clocks clocks; /* of no hosts, unless they were aligned */
 
     /* Why the answer may be partial. */
     uint32_t *missing;
@@ -122,9 +123,10 @@ struct ranks_report {
 
 struct ranks_options {
     bool is_excerpt; /* a selection cut the traces, so their ends say nothing of a hang */
+    bool aligns_clocks;
 };
 
-/* It sorts the set, which must outlive the report. NULL on failure. */
+/* It sorts the set and may move its times. The set must outlive the report. NULL on failure. */
 struct ranks_report *ranks_analyse(struct rank_set *set, struct ranks_options options,
                                    struct error *error);
 void ranks_report_destroy(struct ranks_report *report);

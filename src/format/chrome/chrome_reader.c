@@ -42,8 +42,15 @@ static void warn_of_skipped(const struct chrome_trace *trace, const char *path)
 
 bool chrome_read(struct input *input, struct sink *sink, struct error *error)
 {
+    return chrome_read_corrected(input, NULL, sink, error);
+}
+
+bool chrome_read_corrected(struct input *input, const struct corrections *corrections,
+                           struct sink *sink, struct error *error)
+{
     struct chrome_trace trace;
     bool ok = chrome_trace_init(&trace) || error_no_memory(error);
+    trace.corrections = corrections;
     trace.wants_args = !sink->ignores_args;
     ok = ok && chrome_document_read(input, &trace, error);
     if (ok)

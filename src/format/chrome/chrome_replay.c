@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "base/progress.h"
+#include "event/correction.h"
 #include "format/chrome/chrome_lanes.h"
 #include "format/chrome/chrome_trace.h"
 #include "format/chrome/parsed_event.h"
@@ -24,6 +25,7 @@ struct ending {
 struct replay {
     struct chrome_trace *trace;
     struct stream *stream;
+    struct correction clock;
     const struct chrome_thread *thread;
     struct track *track;
     uint64_t next_key;
@@ -192,7 +194,8 @@ static void replay_point(struct replay *replay, const struct chrome_item *point)
         struct chrome_gap gap = {0};
         fetch(replay, point->value, &gap, sizeof gap);
         /* A doubtful start must not hide what was dropped. */
-        int64_t start_ns = MIN(MAX(gap.start_ns, -base_ns) + base_ns, time_ns);
+        int64_t start_ns = MAX(gap.start_ns, -base_ns) + base_ns;
+        start_ns = MIN(correction_apply(&replay->clock, start_ns), time_ns);
         stream_cover(stream, start_ns);
         stream_gap(stream, start_ns, time_ns, gap.dropped);
     } else if (point->kind == CHROME_INSTANT) {
@@ -219,6 +222,11 @@ static void replay_item(struct replay *replay, struct chrome_item *item)
         return;
     }
     item->time_ns += trace->base_ns;
+    if (UNLIKELY(correction_moves(&replay->clock))) {
+        int64_t end_ns = correction_move(&replay->clock, item->time_ns + item->duration_ns);
+        item->time_ns = correction_move(&replay->clock, item->time_ns);
+        item->duration_ns = end_ns - item->time_ns;
+    }
     struct stream *stream = replay->stream;
     stream->from_ns = MIN(stream->from_ns, item->time_ns);
     stream->to_ns = MAX(stream->to_ns, item->time_ns + item->duration_ns);
@@ -291,7 +299,8 @@ static void finish_stream(struct replay *replay)
     finish_thread(replay);
     /* A span that began before the file did counts here, but does not lengthen the recording. */
     if (has_interval(trace))
-        stream->from_ns = MAX(stream->from_ns, MIN(trace->from_ns, stream->to_ns));
+        stream->from_ns = MAX(stream->from_ns,
+                              MIN(correction_apply(&replay->clock, trace->from_ns), stream->to_ns));
     trace->out_of_memory |= stream->out_of_memory;
     stream->damaged |= trace->damaged || trace->skipped[SKIPPED_FOR_TIME] ||
                        trace->skipped[SKIPPED_PAST_LIMIT] || !chrome_trace_check(trace, NULL);
@@ -330,10 +339,12 @@ static void replay_processes(struct replay *replay, struct sink *sink, const cha
             return;
         }
         describe_process(trace, process, replay->stream);
+        replay->clock = corrections_find(trace->corrections, replay->stream->process.host,
+                                         replay->stream->process.rank);
         replay->stream->folded_names = process == speaker ? trace->folded_names : 0;
         if (process == speaker && has_interval(trace)) {
-            stream_cover(replay->stream, trace->from_ns);
-            stream_cover(replay->stream, trace->to_ns);
+            stream_cover(replay->stream, correction_apply(&replay->clock, trace->from_ns));
+            stream_cover(replay->stream, correction_apply(&replay->clock, trace->to_ns));
         }
         for (; has_item && trace->threads[item.thread].process == at;
              has_item = chrome_take_ordered(trace, &item)) {

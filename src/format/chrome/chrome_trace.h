@@ -103,6 +103,7 @@ enum chrome_skip {
 
 struct chrome_trace {
     bool wants_args;
+    const struct corrections *corrections; /* may be NULL */
     bool out_of_memory;
     struct sorter *unpaired;
     struct sorter *ordered;

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "base/clock.h"
 #include "format/ops/ops_layout.h"
 
 /* A track's spans are numbered from here, which leaves room for those already open. */
@@ -24,15 +23,6 @@ struct run {
     uint64_t selected;
     struct ops_previous previous;
 };
-
-int64_t ops_clock_correct(const struct ops_clock *clock, int64_t time_ns)
-{
-    if (LIKELY(!clock->offset_ns && !clock->drift_ppb))
-        return time_ns;
-    __int128 drift_ns = ((__int128)time_ns - clock->at_ns) * clock->drift_ppb / NS_PER_S;
-    __int128 corrected_ns = drift_ns + time_ns + clock->offset_ns;
-    return (int64_t)MAX(0, MIN(corrected_ns, EVENT_TIME_LIMIT_NS - 1));
-}
 
 bool ops_find_record(struct cursor payload, unsigned type, struct cursor *body)
 {
@@ -64,27 +54,26 @@ static uint32_t read_numbered(const struct ops_numbering *numbering, struct curs
     return body->failed ? 0 : numbering->items[number];
 }
 
-static bool read_process(struct ops_decoder *decoder, struct cursor *body)
+void ops_read_process(struct cursor *body, struct process *process)
 {
     int64_t pid = cursor_signed(body);
     struct text host = cursor_string(body), name = cursor_string(body);
-    stream_set_process(decoder->stream, pid, host, name);
+    process_set(process, pid, host, name);
     uint64_t flags = cursor_varint(body);
-    decoder->stream->process.has_slow_clock = flags & OPS_PROCESS_SLOW_CLOCK;
-    decoder->stream->process.is_guest = flags & OPS_PROCESS_GUEST;
+    process->has_slow_clock = flags & OPS_PROCESS_SLOW_CLOCK;
+    process->is_guest = flags & OPS_PROCESS_GUEST;
     if (flags & OPS_PROCESS_RANKED) {
         int64_t number = (int64_t)cursor_varint(body);
-        decoder->stream->process.rank = rank_of(number, (int64_t)cursor_varint(body));
+        process->rank = rank_of(number, (int64_t)cursor_varint(body));
     }
-    return true;
 }
 
-void ops_read_interval(struct cursor *body, const struct ops_clock *clock,
+void ops_read_interval(struct cursor *body, const struct correction *clock,
                        struct ops_block_facts *facts)
 {
-    facts->stream_from_ns = ops_clock_correct(clock, read_time(body));
-    facts->from_ns = ops_clock_correct(clock, read_time(body));
-    facts->to_ns = ops_clock_correct(clock, read_time(body));
+    facts->stream_from_ns = correction_apply(clock, read_time(body));
+    facts->from_ns = correction_apply(clock, read_time(body));
+    facts->to_ns = correction_apply(clock, read_time(body));
 }
 
 static bool read_interval(struct ops_decoder *decoder, struct cursor *body,
@@ -187,8 +176,8 @@ static bool read_open_span(struct ops_decoder *decoder, struct cursor *body)
     int64_t busy_until_ns =
         start_ns + (int64_t)cursor_varint_below(body, (uint64_t)(EVENT_TIME_LIMIT_NS - start_ns));
     known->time_ns = MAX(known->time_ns, busy_until_ns);
-    span.start_ns = ops_clock_correct(&decoder->clock, start_ns);
-    span.covered_ns = span.start_ns - ops_clock_correct(&decoder->clock, busy_until_ns);
+    span.start_ns = correction_apply(&decoder->clock, start_ns);
+    span.covered_ns = span.start_ns - correction_apply(&decoder->clock, busy_until_ns);
     span.state = cursor_varint(body) & OPS_OPEN_DETACHED ? OPEN_DETACHED : OPEN_NESTED;
     span.args = read_counted_args(decoder, body);
     if (body->failed || span.key == known->track->next_span_id) {
@@ -223,7 +212,7 @@ static int64_t read_extra_time(struct ops_decoder *decoder, struct run *run, str
         return 0;
     }
     run->previous.time_ns = time_ns;
-    return ops_clock_correct(&decoder->clock, time_ns);
+    return correction_apply(&decoder->clock, time_ns);
 }
 
 static void read_counter(struct ops_decoder *decoder, struct run *run, struct cursor *body)
@@ -297,7 +286,7 @@ static void read_reported_span(struct ops_decoder *decoder, struct run *run, str
     int64_t end_ns = read_extra_time(decoder, run, body);
     uint32_t name = read_numbered(&decoder->block_names, body);
     int64_t length_ns = (int64_t)cursor_varint_below(body, (uint64_t)run->previous.time_ns + 1);
-    int64_t start_ns = ops_clock_correct(&decoder->clock, run->previous.time_ns - length_ns);
+    int64_t start_ns = correction_apply(&decoder->clock, run->previous.time_ns - length_ns);
     struct args *args = read_counted_args(decoder, body);
     if (body->failed)
         args_free(args);
@@ -381,7 +370,7 @@ static bool read_run(struct ops_decoder *decoder, struct cursor *body)
         if (raw_ns < run.known->time_ns)
             return false;
         run.known->time_ns = raw_ns;
-        int64_t time_ns = ops_clock_correct(&decoder->clock, raw_ns);
+        int64_t time_ns = correction_apply(&decoder->clock, raw_ns);
         if (code == OPS_CODE_END)
             stream_end(decoder->stream, run.track, take_key(&run), time_ns);
         else if (code - OPS_CODE_FIRST_NAME < decoder->block_names.count)
@@ -398,7 +387,9 @@ static bool read_record(struct ops_decoder *decoder, uint64_t type, struct curso
 {
     switch (type) {
     case OPS_PROCESS:
-        return read_process(decoder, body);
+        ops_read_process(body, &decoder->stream->process);
+        decoder->stream->process_track->tid = decoder->stream->process.pid;
+        return true;
     case OPS_INTERVAL:
         return read_interval(decoder, body, facts);
     case OPS_NAME:

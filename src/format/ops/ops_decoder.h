@@ -6,14 +6,8 @@
 
 #include "base/cursor.h"
 #include "base/hash.h"
+#include "event/correction.h"
 #include "event/resumption.h"
-
-/* Corrected time is t + offset_ns + (t - at_ns) * drift_ppb / 1e9. All zero changes nothing. */
-struct ops_clock {
-    int64_t at_ns;
-    int64_t offset_ns;
-    int64_t drift_ppb;
-};
 
 /* What a block says of itself. */
 struct ops_block_facts {
@@ -26,7 +20,7 @@ struct ops_block_facts {
 struct ops_decoder {
     struct stream *stream;
     struct name_table *names;
-    struct ops_clock clock;
+    struct correction clock;
 
     struct ops_known_track *tracks; /* all that the stream has had */
     size_t track_count;
@@ -51,11 +45,11 @@ bool ops_decode_block(struct ops_decoder *decoder, struct cursor payload,
 /* Frees what the decoder made, but not its stream or names. */
 void ops_decoder_free(struct ops_decoder *decoder);
 
-int64_t ops_clock_correct(const struct ops_clock *clock, int64_t time_ns);
-
 /* The body of a payload's first record of this type. */
 bool ops_find_record(struct cursor payload, unsigned type, struct cursor *body);
 
+void ops_read_process(struct cursor *body, struct process *process);
+
 /* Takes the three times from the body of an OPS_INTERVAL. */
-void ops_read_interval(struct cursor *body, const struct ops_clock *clock,
+void ops_read_interval(struct cursor *body, const struct correction *clock,
                        struct ops_block_facts *facts);

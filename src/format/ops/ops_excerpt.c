@@ -14,7 +14,7 @@ struct frontier {
 };
 
 struct ops_block_facts ops_block_interval(struct ops_index *index, const struct ops_block *block,
-                                          const struct ops_clock *clock)
+                                          const struct correction *clock)
 {
     struct ops_block_facts facts = {0};
     struct cursor payload, body;

@@ -8,13 +8,13 @@
 struct ops_range {
     const struct ops_block *first;
     const struct ops_block *end;
-    struct ops_clock clock;
+    struct correction clock;
     int64_t cut_ns; /* if not 0, later blocks are left out, and only what precedes this is whole */
 };
 
 /* All zero if the block cannot be read. */
 struct ops_block_facts ops_block_interval(struct ops_index *index, const struct ops_block *block,
-                                          const struct ops_clock *clock);
+                                          const struct correction *clock);
 
 /* Narrows the ranges to what follows `from_ns`, and to about `max_bytes` in all, uncompressed.
  * False if there is no memory. */

@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "base/cursor.h"
 #include "base/error.h"
+#include "event/correction.h"
 #include "format/ops/ops_layout.h"
 
 struct ops_block {
@@ -17,8 +18,9 @@ struct ops_block {
 
 /* All zero is empty. */
 struct ops_index {
-    bool skip_payload_check; /* for files that were written a moment ago */
-    bool is_damaged;         /* some bytes belong to no sound block */
+    bool skip_payload_check;               /* for files that were written a moment ago */
+    const struct corrections *corrections; /* for reading, on top of its own. May be NULL */
+    bool is_damaged;                       /* some bytes belong to no sound block */
     bool has_told_of_deletion;
     uint64_t sound_size; /* of the last file added, up to the end of its last sound block */
 

@@ -4,18 +4,16 @@
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "base/clock.h"
 #include "base/codec.h"
 #include "base/progress.h"
 #include "format/ops/ops_excerpt.h"
-
-enum { MAX_DRIFT_PPB = NS_PER_S / 2 };
 
 struct stream_blocks {
     const struct ops_block *content; /* events and summaries, in order */
     const struct ops_block *end;
     struct ops_loss loss;
-    struct ops_clock clock;
+    struct correction clock;
+    uint64_t next_clock_sequence;
     bool is_damaged;
 
     /* In an excerpt. */
@@ -44,16 +42,17 @@ static bool read_loss(struct cursor payload, struct ops_loss *loss)
     return true;
 }
 
-static bool read_clock(struct cursor payload, struct ops_clock *result)
+static bool read_clock(struct cursor payload, struct correction *result)
 {
     struct cursor body;
-    struct ops_clock clock;
+    struct correction clock;
     if (!ops_find_record(payload, OPS_CLOCK, &body))
         return false;
     clock.at_ns = (int64_t)cursor_varint_below(&body, EVENT_TIME_LIMIT_NS);
     clock.offset_ns = cursor_signed(&body);
     clock.drift_ppb = cursor_signed(&body);
-    if (body.failed || clock.drift_ppb <= -MAX_DRIFT_PPB || clock.drift_ppb >= MAX_DRIFT_PPB)
+    if (body.failed || clock.drift_ppb <= -CORRECTION_DRIFT_LIMIT_PPB ||
+        clock.drift_ppb >= CORRECTION_DRIFT_LIMIT_PPB)
         return false;
     *result = clock;
     return true;
@@ -67,6 +66,8 @@ static void read_description(struct ops_index *index, const struct ops_block *bl
     bool is_head = block->header.type == OPS_BLOCK_HEAD;
     if (!is_head && block->header.type != OPS_BLOCK_CLOCK)
         return;
+    if (!is_head)
+        blocks->next_clock_sequence = block->header.sequence + 1;
     if (!ops_index_read_payload(index, block, &payload)) {
         blocks->is_damaged = true;
     } else if (is_head ? !read_loss(payload, &blocks->loss)
@@ -148,9 +149,9 @@ static bool read_content(struct ops_index *index, const struct stream_blocks *bl
     return facts.is_whole;
 }
 
-static int64_t valid_time(const struct ops_clock *clock, int64_t time_ns)
+static int64_t valid_time(const struct correction *clock, int64_t time_ns)
 {
-    return ops_clock_correct(clock, MAX(0, MIN(time_ns, EVENT_TIME_LIMIT_NS - 1)));
+    return correction_apply(clock, MAX(0, MIN(time_ns, EVENT_TIME_LIMIT_NS - 1)));
 }
 
 static bool read_stream(struct ops_index *index, const struct stream_blocks *blocks,
@@ -188,6 +189,29 @@ static bool check_codecs(const struct ops_index *index, struct error *error)
     return true;
 }
 
+/* By the last block that can be read. Whatever reads the events reports the others. */
+static struct process process_of(struct ops_index *index, const struct stream_blocks *blocks)
+{
+    struct process process = {0};
+    struct cursor body;
+    warnings_mute(true);
+    for (const struct ops_block *block = blocks->end; block > blocks->content;) {
+        if (read_record(index, --block, OPS_PROCESS, &body)) {
+            ops_read_process(&body, &process);
+            break;
+        }
+    }
+    warnings_mute(false);
+    return process;
+}
+
+static void correct(struct ops_index *index, struct stream_blocks *blocks)
+{
+    struct process process = process_of(index, blocks);
+    blocks->clock = correction_then(
+        blocks->clock, corrections_find(index->corrections, process.host, process.rank));
+}
+
 /* Finds the next stream from block `at` on, and moves past it. */
 static bool next_stream(struct ops_index *index, size_t *at, struct stream_blocks *blocks)
 {
@@ -206,6 +230,8 @@ static bool next_stream(struct ops_index *index, size_t *at, struct stream_block
             block++;
         blocks->end = block;
         *at = (size_t)(block - index->blocks);
+        if (index->corrections)
+            correct(index, blocks);
         if (has_head || blocks->content < blocks->end)
             return true;
     }
@@ -263,4 +289,17 @@ bool ops_read_excerpt(struct ops_index *index, struct excerpt excerpt, struct si
 bool ops_read(struct ops_index *index, struct sink *sink, struct error *error)
 {
     return ops_read_excerpt(index, (struct excerpt){0}, sink, error);
+}
+
+bool ops_list_streams(struct ops_index *index, ops_stream_taker *take, void *context)
+{
+    struct stream_blocks blocks;
+    bool ok = true;
+    zstd_load();
+    ops_index_sort(index);
+    for (size_t at = 0; ok && next_stream(index, &at, &blocks);)
+        ok = take(context, &(struct ops_stream_facts){blocks.end[-1].header.stream_id,
+                                                      process_of(index, &blocks), blocks.clock,
+                                                      blocks.next_clock_sequence});
+    return ok;
 }

@@ -14,3 +14,15 @@ bool ops_read(struct ops_index *index, struct sink *sink, struct error *error);
 
 bool ops_read_excerpt(struct ops_index *index, struct excerpt excerpt, struct sink *sink,
                       struct error *error);
+
+struct ops_stream_facts {
+    uint64_t id;
+    struct process process;
+    struct correction clock;
+    uint64_t next_clock_sequence;
+};
+
+typedef bool ops_stream_taker(void *context, const struct ops_stream_facts *facts);
+
+/* Sorts the index, and decodes no events. It stops, and fails, if `take` does. */
+bool ops_list_streams(struct ops_index *index, ops_stream_taker *take, void *context);
