@@ -18,19 +18,24 @@ set_target_properties(opscope_ggml_tracer opscope_malloc PROPERTIES
                       INSTALL_RPATH "$ORIGIN" BUILD_WITH_INSTALL_RPATH ON)
 
 # What is preloaded also goes into programs that have no sanitizer, or another.
-foreach(preloaded opscope_ggml opscope_malloc)
-  target_compile_options(${preloaded} PRIVATE -fno-sanitize=all)
-  target_link_options(${preloaded} PRIVATE -fno-sanitize=all)
-endforeach()
+function(leave_unsanitized target)
+  target_compile_options(${target} PRIVATE -fno-sanitize=all)
+  target_link_options(${target} PRIVATE -fno-sanitize=all)
+endfunction()
+leave_unsanitized(opscope_malloc)
 
-# This one goes into every process of a job, where a symbol or a symbol version that is missing
+# For one that goes into every process of a job, where a symbol or a symbol version that is missing
 # would be fatal: a container may have an older glibc, or musl. So it is not linked against ours.
 # Before glibc 2.34, dlopen() is in libdl.
 include(CheckLinkerFlag)
 check_linker_flag(C -l:libdl.so.2 HAVE_LIBDL_SO_2)
-target_compile_options(opscope_ggml PRIVATE -U_FORTIFY_SOURCE -fno-stack-protector -fexceptions)
-target_link_options(opscope_ggml PRIVATE -nostdlib LINKER:--no-as-needed)
-target_link_libraries(opscope_ggml PRIVATE gcc $<$<BOOL:${HAVE_LIBDL_SO_2}>:-l:libdl.so.2>)
+function(make_preloadable target)
+  leave_unsanitized(${target})
+  target_compile_options(${target} PRIVATE -U_FORTIFY_SOURCE -fno-stack-protector -fexceptions)
+  target_link_options(${target} PRIVATE -nostdlib LINKER:--no-as-needed)
+  target_link_libraries(${target} PRIVATE gcc $<$<BOOL:${HAVE_LIBDL_SO_2}>:-l:libdl.so.2>)
+endfunction()
+make_preloadable(opscope_ggml)
 
 install(TARGETS opscope_ggml opscope_ggml_tracer opscope_malloc LIBRARY DESTINATION lib)
 

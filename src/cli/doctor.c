@@ -178,6 +178,17 @@ static void check_runtime_tool(const struct runtime_tool *tool)
         finding(true, tool->runtime, "%s", path);
 }
 
+static void check_mpi(void)
+{
+    char path[PATH_MAX];
+    if (path_format(path, "%s/lib/" MPI_PRELOAD, install_prefix()) && access(path, R_OK) == 0)
+        finding(true, "Open MPI", "%s", path);
+    else
+        finding(false, "Open MPI",
+                "left out of this build: install its headers (libopenmpi-dev), and build opscope "
+                "again");
+}
+
 static int examine(void)
 {
     printf("opscope " OPSCOPE_VERSION "\n\nRecording\n");
@@ -203,6 +214,7 @@ static int examine(void)
     printf("\nRuntimes and annotations that `opscope run` records\n");
     for (size_t i = 0; i < runtime_tool_count; i++)
         check_runtime_tool(&runtime_tools[i]);
+    check_mpi();
     printf("\nAny program's memory, with `opscope run --malloc`\n");
     is_whole &= check_file("hooks", "lib/" MALLOC_PRELOAD);
     printf("\nShowing spans in another profiler\n");

@@ -1,6 +1,8 @@
 #include "cli/prefix.h"
 
+#include <elf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -42,4 +44,17 @@ bool find_program(const char *name, char path[PATH_MAX])
     }
     errno = cause;
     return false;
+}
+
+bool program_mentions(const char *program, const char *text)
+{
+    int fd = open(program, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    char *start = fd < 0 ? NULL : malloc(MIB);
+    ssize_t size = start ? read(fd, start, MIB) : 0;
+    bool is_named = size > SELFMAG && memcmp(start, ELFMAG, SELFMAG) == 0 &&
+                    memmem(start, (size_t)size, text, strlen(text));
+    free(start);
+    if (fd >= 0)
+        close(fd);
+    return is_named;
 }

@@ -67,8 +67,30 @@ static bool locate(struct preloads *preloads, const char *name, struct error *er
             error_set_errno(error, errno, "cannot preload '%s/lib/%s'", install_prefix(), name));
 }
 
-bool preloads_locate(struct preloads *preloads, struct error *error)
+/* A weak reference to MPI would find our hooks, so they go only where MPI is to be expected. */
+static bool is_likely_mpi(const char *program)
 {
+    const char *name = path_base_name(program);
+    static const char *const launchers[] = {"mpirun", "mpiexec", "orterun", "prterun"};
+    for (size_t i = 0; i < COUNT_OF(launchers); i++)
+        if (strncmp(name, launchers[i], strlen(launchers[i])) == 0)
+            return true;
+    return getenv("OMPI_COMM_WORLD_RANK") || getenv("PMIX_RANK") ||
+           program_mentions(program, "libmpi.so") || program_mentions(program, "libmpi_");
+}
+
+static bool locate_mpi(struct preloads *preloads, const char *program, struct error *error)
+{
+    bool is_asked_for = preloads->mpi_choice == PRELOAD_ALWAYS;
+    if (is_asked_for || (preloads->mpi_choice == PRELOAD_IF_LIKELY && is_likely_mpi(program)))
+        preloads->has_mpi = locate(preloads, MPI_PRELOAD, error);
+    return preloads->has_mpi || !is_asked_for;
+}
+
+bool preloads_locate(struct preloads *preloads, const char *program, struct error *error)
+{
+    if (!locate_mpi(preloads, program, error))
+        return false;
     if (preloads->has_malloc && !locate(preloads, MALLOC_PRELOAD, error))
         return false;
     if (preloads->has_ggml && !locate(preloads, GGML_PRELOAD, error)) {
@@ -87,7 +109,8 @@ static void put_users_preloads(struct buffer *list)
         size_t size = strcspn(at, SEPARATORS);
         text_copy(entry, sizeof entry, (struct text){at, size});
         const char *name = path_base_name(entry);
-        if (strcmp(name, GGML_PRELOAD) != 0 && strcmp(name, MALLOC_PRELOAD) != 0)
+        if (strcmp(name, GGML_PRELOAD) != 0 && strcmp(name, MALLOC_PRELOAD) != 0 &&
+            strcmp(name, MPI_PRELOAD) != 0)
             buffer_printf(list, ":%.*s", (int)size, at);
         at += size;
     }
@@ -113,13 +136,16 @@ bool preloads_export(const struct preloads *preloads)
     struct buffer list = {0};
     if (preloads->has_malloc) /* first, to be in front of the user's own allocator */
         buffer_printf(&list, ":%s/" MALLOC_PRELOAD, preloads->folder);
+    if (preloads->has_mpi) /* in front of another tool, whose own messages are then left out */
+        buffer_printf(&list, ":%s/" MPI_PRELOAD, preloads->folder);
     put_users_preloads(&list);
     if (preloads->has_ggml)
         buffer_printf(&list, ":%s/" GGML_PRELOAD, preloads->folder);
     const char *text = buffer_text(&list);
-    bool ok = !list.failed &&
-              (text[0] ? setenv("LD_PRELOAD", text + 1, 1) : unsetenv("LD_PRELOAD")) == 0 &&
-              (!(preloads->has_ggml || preloads->has_malloc) || excuse_link_order());
+    bool ok =
+        !list.failed &&
+        (text[0] ? setenv("LD_PRELOAD", text + 1, 1) : unsetenv("LD_PRELOAD")) == 0 &&
+        (!(preloads->has_ggml || preloads->has_malloc || preloads->has_mpi) || excuse_link_order());
     buffer_free(&list);
     return ok;
 }

@@ -180,7 +180,8 @@ static int run(int argc, char **argv)
     static const struct option options[] = {
         {"output", required_argument, NULL, 'o'}, {"set", required_argument, NULL, 's'},
         {"paused", no_argument, NULL, 'p'},       {"malloc", no_argument, NULL, 'm'},
-        {"no-ggml", no_argument, NULL, 'g'},      {0}};
+        {"no-ggml", no_argument, NULL, 'g'},      {"mpi", no_argument, NULL, 'M'},
+        {"no-mpi", no_argument, NULL, 'N'},       {0}};
     static struct launch launch = {.name = "profile.ops", .preloads.has_ggml = true};
     struct error error;
     settings_set_defaults(&launch.settings);
@@ -194,6 +195,8 @@ static int run(int argc, char **argv)
             launch.preloads.has_malloc = true;
         else if (option == 'g')
             launch.preloads.has_ggml = false;
+        else if (option == 'M' || option == 'N')
+            launch.preloads.mpi_choice = option == 'M' ? PRELOAD_ALWAYS : PRELOAD_NEVER;
         else if (!add_setting(&launch, optarg, &error))
             return report_error(&error, STATUS_OWN_FAILURE);
     }
@@ -210,7 +213,7 @@ static int run(int argc, char **argv)
         return cannot_run(argv[optind], errno);
     run_place_find(&launch.trace.place, argv + optind);
     if (!settings_check(&launch.settings, &error) || !fix_journal_dir(&launch, &error) ||
-        !preloads_locate(&launch.preloads, &error) ||
+        !preloads_locate(&launch.preloads, launch.program, &error) ||
         !run_trace_claim(&launch.trace, launch.name, &launch.settings, launch.journal_dir, &error))
         return report_error(&error, STATUS_OWN_FAILURE);
     bool has_forked = false;
@@ -240,6 +243,7 @@ const struct verb run_verb = {
         "      --paused         record nothing until `opscope ctl PID resume`\n"
         "      --malloc         record every malloc() and free(), for `opscope memory`\n"
         "      --no-ggml        do not preload the library that sees llama.cpp's operators\n"
+        "      --mpi, --no-mpi  record MPI's calls, or do not; the default is to if MPI is likely\n"
         "\n"
         "Examples:\n"
         "  opscope run -o profile.json -- python train.py\n"

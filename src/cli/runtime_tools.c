@@ -1,7 +1,5 @@
 #include "cli/runtime_tools.h"
 
-#include <elf.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -65,20 +63,9 @@ bool runtime_tools_export(void)
     return ok && limit_onednn_tasks();
 }
 
-/* Linkers put the names of the libraries that a program needs near its start. */
 static bool needs_libgomp(const char *program)
 {
-    static const char name[] = "libgomp.so.1";
-    int fd = open(program, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    char *start = fd < 0 ? NULL : malloc(MIB);
-    ssize_t size = start ? read(fd, start, MIB) : 0;
-    bool is_named = size > SELFMAG && memcmp(start, ELFMAG, SELFMAG) == 0 &&
-                    memmem(start, (size_t)size, name, sizeof name) &&
-                    memmem(start, (size_t)size, "GOMP_parallel", strlen("GOMP_parallel"));
-    free(start);
-    if (fd >= 0)
-        close(fd);
-    return is_named;
+    return program_mentions(program, "libgomp.so.1") && program_mentions(program, "GOMP_parallel");
 }
 
 void runtime_tools_advise(const char *program)
