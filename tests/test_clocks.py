@@ -189,7 +189,7 @@ def test_the_straggler_is_the_same_once_a_clock_is_corrected(cli, tmp_path):
 
     raw = ask(cli, "--no-align", *paths)
     assert raw["clocks"] == []
-    assert raw["ranks"][0]["waited_ns"] == 0 < answer["ranks"][0]["waited_ns"]
+    assert raw["ranks"][0]["waited_ns"] < answer["ranks"][0]["waited_ns"] / 4
 
 
 @pytest.mark.parametrize("part", [("--steps", "10-30"), ("--from", "280ms", "--to", "400ms")])

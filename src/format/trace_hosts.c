@@ -6,6 +6,7 @@
 
 #include "format/input.h"
 #include "format/ops/ops_reader.h"
+#include "format/parts.h"
 #include "format/trace_folder.h"
 #include "format/trace_read.h"
 
@@ -37,7 +38,8 @@ static struct process process_in(const char *json)
     return process;
 }
 
-static struct process process_of_json(const char *path, char *head)
+/* Returns whether it is JSON. */
+static bool read_head(const char *path, char *head)
 {
     struct error ignored;
     int fd = open(trace_input_path(path), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -49,7 +51,8 @@ static struct process process_of_json(const char *path, char *head)
     if (input)
         input_close(input);
     head[size] = '\0';
-    return process_in(head);
+    char first = head[strspn(head, " \t\r\n")];
+    return first == '{' || first == '[';
 }
 
 struct listing {
@@ -83,10 +86,11 @@ bool trace_list_hosts(const char *const *paths, size_t count, struct corrections
     for (size_t i = 0; ok && i < files.count; i++) {
         const char *path = files.paths[i];
         struct ops_index index = {.skip_payload_check = true};
-        trace_index(path, (struct read_options){0}, &index, &ignored);
+        bool is_json = read_head(path, head);
+        if (!is_json || parts_exist(path))
+            trace_index(path, (struct read_options){0}, &index, &ignored);
         ok = ops_list_streams(&index, add_stream, &listing) &&
-             (trace_is_ops(trace_input_path(path)) ||
-              add_process(&listing, process_of_json(path, head)));
+             (!is_json || add_process(&listing, process_in(head)));
         ops_index_free(&index);
     }
     warnings_mute(false);
