@@ -8,7 +8,7 @@ from collections import defaultdict
 
 import pytest
 
-from support import chrome, ops_builder, ops_reader, viewers
+from support import chrome, launchers, ops_builder, ops_reader, viewers
 from support.rank_simulation import START, STYLES, Job, ask, training_job
 
 SEEDS = range(int(os.environ.get("OPSCOPE_TEST_SEEDS", "25")) // 5)
@@ -131,6 +131,15 @@ def test_offset_and_drift_planted_in_a_real_job_are_corrected(cli, spawn, c_prog
     ]
     assert [process.wait(timeout=300) for process in job] == [0] * 4
     assert_planted_errors_are_corrected(cli, files, tmp_path)
+
+
+def test_the_same_in_a_real_mpi_job(cli, run, prefix, c_program, tmp_path):
+    launcher = launchers.mpirun(4)
+    program = c_program("mpi_job.c", compiler="mpicc")
+    run(
+        [*launcher, prefix / "bin" / "opscope", "run", "--", program, 600, "none", 500], timeout=300
+    )
+    assert_planted_errors_are_corrected(cli, sorted(tmp_path.glob("profile.rank*.ops")), tmp_path)
 
 
 # ---- The fit ----

@@ -19,8 +19,9 @@ const char *why_kind_name(enum why_kind kind)
 
 const char *why_how_name(enum why_how how)
 {
-    static const char *const names[HOWS] = {"awaited",   "dependency", "stream", "worker",
-                                            "submitter", "inline",     "own"};
+    static const char *const names[HOWS] = {"awaited", "dependency", "stream",
+                                            "worker",  "submitter",  "inline",
+                                            "own",     "late",       "exchange"};
     return names[how];
 }
 
@@ -53,6 +54,8 @@ static const struct {
     [DOUBT_CYCLE] = {"cycle", "jobs wait for one another",
                      "That is a deadlock, or a dependency that was misreported."},
     [DOUBT_GAP] = {"gap", "events were dropped then", "A larger buffer_size may keep them."},
+    [DOUBT_OTHER_RANK] = {"other_rank", "another rank's side of a collective is not in the trace",
+                          "Give the files of all ranks."},
 };
 
 static void put_caller(struct buffer *out, const struct why_cause *cause, const struct why_way *way)
@@ -90,6 +93,14 @@ static void put_way(struct buffer *out, const struct why_cause *cause, const str
         buffer_printf(out, "had yet to submit %s", other);
     } else if (way->how == HOW_INLINE) {
         buffer_printf(out, "ran inside %s", other);
+    } else if (way->how == HOW_LATE) {
+        bool has_others = false;
+        for (const struct why_way *each = way; each < cause->ways + cause->way_count; each++)
+            has_others |= each->how == HOW_LATE && strcmp(each->place, way->place) != 0;
+        buffer_printf(out, "%s %s in it, and came last", way->place,
+                      has_others ? "and others were" : "was");
+    } else if (way->how == HOW_EXCHANGE) {
+        buffer_put_text(out, "the communication itself");
     } else {
         buffer_put_text(out, "on this thread");
     }

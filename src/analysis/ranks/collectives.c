@@ -124,17 +124,44 @@ bool collective_needs_others(const struct collective *collective, uint32_t rank)
            flow_of(collective, rank) < 0;
 }
 
+struct member_run {
+    uint64_t first;
+    uint64_t last;
+    uint64_t stride;
+};
+
+/* Leaves NULL in `list` after the last. */
+static struct member_run take_run(const char **list)
+{
+    struct member_run run;
+    char *at;
+    run.first = strtoull(*list, &at, 10);
+    run.last = *at == '-' ? strtoull(at + 1, &at, 10) : run.first;
+    run.stride = *at == ':' ? strtoull(at + 1, &at, 10) : 1;
+    run.stride = MAX(run.stride, 1);
+    *list = *at == ',' ? at + 1 : NULL;
+    return run;
+}
+
 bool members_include(const char *members, uint32_t rank)
 {
     if (!*members)
         return true;
-    for (char *at = (char *)members;; at++) {
-        uint64_t first = strtoull(at, &at, 10);
-        uint64_t last = *at == '-' ? strtoull(at + 1, &at, 10) : first;
-        uint64_t stride = *at == ':' ? strtoull(at + 1, &at, 10) : 1;
-        if (first <= rank && rank <= last && (rank - first) % MAX(stride, 1) == 0)
+    while (members) {
+        struct member_run run = take_run(&members);
+        if (run.first <= rank && rank <= run.last && (rank - run.first) % run.stride == 0)
             return true;
-        if (*at != ',')
-            return false;
     }
+    return false;
+}
+
+uint64_t members_count(const char *members)
+{
+    uint64_t count = 0;
+    while (members) {
+        struct member_run run = take_run(&members);
+        if (run.first <= run.last)
+            count += MIN((run.last - run.first) / run.stride, UINT32_MAX) + 1;
+    }
+    return count;
 }

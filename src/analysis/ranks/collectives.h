@@ -133,3 +133,6 @@ bool collective_needs_others(const struct collective *collective, uint32_t rank)
 
 /* Whether a list such as "0-3,8,16-1024:16" has a rank. An empty list is the whole job. */
 bool members_include(const char *members, uint32_t rank);
+
+/* Of a list that is not empty. */
+uint64_t members_count(const char *members);

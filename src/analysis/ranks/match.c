@@ -161,3 +161,15 @@ const struct part *meeting_part_of(const struct rank_set *set, const struct meet
     }
     return NULL;
 }
+
+/* One that could have left without the last arrival waited for it only if it was still there. */
+const struct part *meeting_awaited_by(const struct rank_set *set, const struct meeting *meeting,
+                                      const struct part *last, const struct collective *own)
+{
+    if (collective_needs_all(own) || own->kind == COLLECTIVE_RECEIVE ||
+        own->exit_ns >= part_collective(set, *last)->enter_ns)
+        return last;
+    bool needs_root = own->kind == COLLECTIVE_BROADCAST || own->kind == COLLECTIVE_SCATTER;
+    return needs_root && own->peer != NO_PEER ? meeting_part_of(set, meeting, (uint32_t)own->peer)
+                                              : NULL;
+}

@@ -137,18 +137,6 @@ static struct hindrance hindrance_of(const struct scene *scene, struct part part
     return hindrance;
 }
 
-/* One that could have left without the last arrival waited for it only if it was still there. */
-static const struct part *awaited_by(const struct scene *scene, const struct collective *own)
-{
-    if (collective_needs_all(own) || own->kind == COLLECTIVE_RECEIVE ||
-        own->exit_ns >= own_of(scene, scene->last)->enter_ns)
-        return &scene->last;
-    bool needs_root = own->kind == COLLECTIVE_BROADCAST || own->kind == COLLECTIVE_SCATTER;
-    return needs_root && own->peer != NO_PEER
-               ? meeting_part_of(scene->study->set, scene->meeting, (uint32_t)own->peer)
-               : NULL;
-}
-
 static void charge(const struct scene *scene, struct part waiter, struct part awaited,
                    struct hindrance hindrance)
 {
@@ -171,7 +159,10 @@ static int64_t charge_waits(const struct scene *scene)
     for (size_t i = 0; i < scene->meeting->part_count; i++) {
         struct part part = scene->meeting->parts[i];
         const struct collective *own = own_of(scene, part);
-        const struct part *awaited = collective_is_complete(own) ? awaited_by(scene, own) : NULL;
+        const struct part *awaited =
+            collective_is_complete(own)
+                ? meeting_awaited_by(scene->study->set, scene->meeting, &scene->last, own)
+                : NULL;
         if (!awaited)
             continue;
         int64_t *counted_ns = &scene->study->processes[part.process].waited_until_ns;

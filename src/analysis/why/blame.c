@@ -11,7 +11,7 @@ static struct blame unexplained(enum why_doubt doubt, int64_t since_ns)
                           .doubt = (uint8_t)doubt};
 }
 
-static bool touches_gap(const struct graph *graph, int64_t from_ns, int64_t to_ns)
+bool graph_has_gap(const struct graph *graph, int64_t from_ns, int64_t to_ns)
 {
     size_t low = 1, high = graph->gap_count;
     while (low < high) {
@@ -29,7 +29,7 @@ static bool touches_gap(const struct graph *graph, int64_t from_ns, int64_t to_n
 static struct blame lull(const struct graph *graph, const struct item *item, int64_t since_ns,
                          int64_t until_ns)
 {
-    bool has_gap = touches_gap(graph, since_ns, until_ns);
+    bool has_gap = graph_has_gap(graph, since_ns, until_ns);
     return unexplained(has_gap ? DOUBT_GAP : item->doubt, since_ns);
 }
 
@@ -53,6 +53,8 @@ static struct blame blame_run(const struct graph *graph, const struct item *job,
     const struct item *child = &graph->items[before ? *before : 0];
     if (before && time_ns <= child->end_ns)
         return passed_to(*before, HOW_INLINE, child->start_ns);
+    if (job->flags & ITEM_OPAQUE)
+        return unexplained(DOUBT_OTHER_RANK, before ? child->end_ns : job->start_ns);
     return (struct blame){before ? child->end_ns : job->start_ns, .kind = WHY_WORK};
 }
 

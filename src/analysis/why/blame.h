@@ -14,3 +14,6 @@ struct blame {
 
 /* For the instant just before `time_ns`. `since_ns` is always earlier than that. */
 struct blame blame_at(const struct graph *graph, uint32_t at, int64_t time_ns);
+
+/* Whether events were dropped in that time. */
+bool graph_has_gap(const struct graph *graph, int64_t from_ns, int64_t to_ns);

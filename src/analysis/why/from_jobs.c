@@ -183,6 +183,7 @@ static void add_run(struct job_source *source, struct job_track *track,
     }
     struct item *job = &graph->items[at];
     int64_t queued_ns;
+    source->last_item = at;
     job->flags |= ITEM_RAN;
     job->device = span->device;
     read_queue(graph, span, job);
@@ -206,6 +207,7 @@ static void add_wait(struct job_source *source, struct job_track *track,
     uint32_t at = graph_add_item(graph);
     struct text queue;
     graph->items[at].flags = ITEM_WAIT;
+    source->last_item = at;
     place(graph, track, span, at);
     add_edges(source, track, span, JOB_KEY_WAITS_FOR, at);
     if (waits_for_all(span))
@@ -242,7 +244,7 @@ bool job_source_add(struct job_source *source, struct job_track *track,
         return true;
     bool is_run = span->args[JOB_KEY_ID];
     bool is_wait = span->args[JOB_KEY_WAITS_FOR] || span->args[JOB_KEY_WAITS_FOR_STREAM] ||
-                   waits_for_all(span);
+                   waits_for_all(span) || (span->args[KEY_COLLECTIVE] && !is_run);
     if (is_wait)
         add_wait(source, track, span);
     if (is_run)

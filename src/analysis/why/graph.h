@@ -9,6 +9,7 @@
 
 #define NEVER INT64_MAX
 #define LONG_AGO INT64_MIN
+#define NAME_IN_NO_SPAN "(in no span)"
 
 enum item_flag {
     ITEM_WAIT = 1 << 0,
@@ -17,6 +18,11 @@ enum item_flag {
     ITEM_TIMED = 1 << 3,      /* at least `submitted_ns` is known */
     ITEM_UNFINISHED = 1 << 4, /* it began, and the trace ended first */
     ITEM_POOLED = 1 << 5,     /* its queue is not in order */
+
+    /* from_collectives.c sets these. */
+    ITEM_EXCHANGE = 1 << 6, /* its own time is a collective's, once the ranks had come */
+    ITEM_STAND_IN = 1 << 7, /* no job of the program's: an exchange, or what a late rank was in */
+    ITEM_OPAQUE = 1 << 8,   /* its own time is unknown, for want of another rank's trace */
 };
 
 /* A job or a wait. A job with no flags is an id that something named. */
@@ -39,7 +45,7 @@ struct item {
 
     uint32_t first_child; /* in `children`: the jobs and waits directly within it, in order */
     uint32_t child_count;
-    uint8_t flags;
+    uint16_t flags;
     uint8_t how;   /* enum why_how, of `holder` */
     uint8_t doubt; /* enum why_doubt, of the time since `released_ns` */
 };
@@ -125,7 +131,7 @@ static inline const char *graph_text(const struct graph *graph, uint32_t name)
 
 static inline bool item_is_job(const struct item *item)
 {
-    return !(item->flags & ITEM_WAIT) && item->flags;
+    return !(item->flags & (ITEM_WAIT | ITEM_STAND_IN)) && item->flags;
 }
 
 /* The last child that starts before a moment, or NULL. */

@@ -233,7 +233,7 @@ static uint32_t wrapper_at(const struct path *path, int64_t now_ns, int64_t *unt
         if (now_ns >= window.from_ns)
             return path->wrappers[i].name;
     }
-    return graph_label(path->graph, text_of("(in no span)"));
+    return graph_label(path->graph, text_of(NAME_IN_NO_SPAN));
 }
 
 static void add_own_time(const struct path *path, const struct stretch *waits, size_t wait_count,

@@ -26,7 +26,8 @@ struct known_track {
 static uint8_t key_of(const char *name)
 {
     static const char *const more[SOURCE_KEYS - JOB_KEYS] = {
-        "correlation", "device", "stream", "wait_on_stream", "wait_on_cuda_event_record_corr_id"};
+        "correlation", "device", "stream", "wait_on_stream", "wait_on_cuda_event_record_corr_id",
+        "collective"};
     uint8_t key = 0;
     while (key < SOURCE_KEYS &&
            strcmp(name, key < JOB_KEYS ? job_keys[key] : more[key - JOB_KEYS]) != 0)
@@ -160,6 +161,8 @@ static void add_span(struct reading *reading, const struct stream *stream,
     }
     if (!job_source_add(&reading->jobs, &track->jobs, span))
         kineto_source_add(&reading->kineto, &track->calls, reading->origin, span);
+    else if (span->args[KEY_COLLECTIVE] && strcmp(span->text->category, CATEGORY_JOB) != 0)
+        collective_source_add(&reading->collectives, span, reading->jobs.last_item);
     if (known->is_frame) {
         uint32_t at =
             GRAPH_ADD(graph, reading->frames, reading->frame_count, reading->frame_capacity);
@@ -177,6 +180,21 @@ static void add_gap(struct reading *reading, const struct event *event)
     saturating_add(&reading->dropped, saturated(event->gap.dropped));
 }
 
+static void follow_rank(struct reading *reading, const struct stream *stream,
+                        const struct track *track, const struct event *events, size_t count)
+{
+    struct sink *gatherer = gatherer_sink(reading->collectives.gatherer);
+    gatherer->write(gatherer, stream, track, events, count);
+    if (!rank_has_company(stream->process.rank))
+        return;
+    for (const struct event *event = events; event < events + count; event++)
+        if (event->kind == EVENT_BEGIN || event->kind == EVENT_SPAN || event->kind == EVENT_ABANDON)
+            doings_follow(&reading->collectives.doings, stream, track,
+                          reading->tracks[track->slot].worker, event,
+                          event->kind == EVENT_BEGIN ? know_name(reading, stream, event->name)->name
+                                                     : 0);
+}
+
 static void write_events(struct sink *sink, const struct stream *stream, const struct track *track,
                          const struct event *events, size_t count)
 {
@@ -184,6 +202,7 @@ static void write_events(struct sink *sink, const struct stream *stream, const s
     struct known_track *known = enter_stream(reading, stream) ? know_track(reading, track) : NULL;
     if (!known)
         return;
+    follow_rank(reading, stream, track, events, count);
     if (!reading->options.max_jobs)
         reading->steps.sink.write(&reading->steps.sink, stream, track, events, count);
     for (const struct event *event = events; event < events + count; event++) {
@@ -204,6 +223,8 @@ static void add_open_spans(struct reading *reading, const struct stream *stream,
                            const struct track *track)
 {
     struct known_track *known = know_track(reading, track);
+    if (known)
+        doings_end_track(&reading->collectives.doings, stream, track, known->worker);
     /* Where the reader stopped early, a span outlasts the bound, and may well end later. */
     int64_t end_ns = stream->cut_ns ? MAX(stream->to_ns, stream->cut_ns + 1) : stream->to_ns;
     for (size_t i = track->open_count; known && i--;) {
@@ -230,6 +251,7 @@ static void end_stream(struct sink *sink, const struct stream *stream)
             add_open_spans(reading, stream, stream->tracks[i]);
     for (size_t i = 0; i < reading->track_capacity; i++)
         forget_track(&reading->tracks[i]);
+    collective_source_end_stream(&reading->collectives, stream, reading->process);
     reading->steps.sink.end(&reading->steps.sink, stream);
     graph->processes[reading->process] = (struct graph_process){
         stream->process.pid, graph_label(graph, text_of(stream->process.name)),
@@ -254,6 +276,7 @@ void reading_init(struct reading *reading, struct graph *graph, struct why_optio
                                 .next_bound = options.max_jobs,
                                 .until_ns = NEVER};
     steps_init(&reading->steps);
+    collective_source_init(&reading->collectives, graph);
 }
 
 /* Near a cut, a job with no run has most likely only been reported later, so the bound comes before
@@ -295,6 +318,7 @@ void reading_free(struct reading *reading)
         forget_track(&reading->tracks[i]);
     job_source_free(&reading->jobs);
     kineto_source_free(&reading->kineto);
+    collective_source_free(&reading->collectives);
     steps_free(&reading->steps);
     free(reading->frames);
     free(reading->names);

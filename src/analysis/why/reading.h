@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/steps.h"
-#include "analysis/why/source.h"
+#include "analysis/why/from_collectives.h"
 
 enum { BOUND_SAMPLES = 64 };
 
@@ -18,6 +18,7 @@ struct reading {
     struct why_options options;
     struct job_source jobs;
     struct kineto_source kineto;
+    struct collective_source collectives;
     struct steps steps;
     GRAPH_ARRAY(struct frame_span, frame);
 

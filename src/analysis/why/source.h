@@ -11,6 +11,7 @@ enum source_key {
     KEY_STREAM,
     KEY_WAIT_ON_STREAM,
     KEY_WAIT_ON_RECORD,
+    KEY_COLLECTIVE,
     SOURCE_KEYS
 };
 
@@ -74,6 +75,7 @@ struct job_source {
     GRAPH_ARRAY(struct id_block, block);
     struct hash_index block_index;
     GRAPH_ARRAY(struct piece, piece);
+    uint32_t last_item; /* the latest run or wait */
 };
 
 /* Every span must come here, in the order of their ends. False if it is no job and no wait. */

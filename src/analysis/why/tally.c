@@ -80,6 +80,8 @@ void cause_tally_charge(void *context, const struct charge *charge)
         key.other = items[charge->other].name;
         key.caller = job->caller;
         key.place = place_of(tally->graph, job, charge->how);
+        if (job->flags & (ITEM_EXCHANGE | ITEM_STAND_IN))
+            key.how = job->flags & ITEM_EXCHANGE ? HOW_EXCHANGE : HOW_LATE;
     }
     struct tally_row *row = add_time(tally, key, charge->window, charge->weight);
     if (!row)
@@ -137,7 +139,8 @@ static struct why_cause cause_of(struct graph *graph, const struct tally_row *ro
                                                [DOUBT_NO_SUBMISSION] = "(unknown submission)",
                                                [DOUBT_NO_SYNC_RECORD] = "(unknown stream)",
                                                [DOUBT_CYCLE] = "(dependency cycle)",
-                                               [DOUBT_GAP] = "(dropped events)"};
+                                               [DOUBT_GAP] = "(dropped events)",
+                                               [DOUBT_OTHER_RANK] = "(other ranks)"};
     const struct name *name = &graph->names.names[rows->key.name];
     struct why_cause cause = {rows->key.kind, rows->key.doubt, name->category,
                               doubts[rows->key.doubt], .first_ns = NEVER};

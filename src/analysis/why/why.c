@@ -30,7 +30,8 @@ bool why_first_job(const struct stats *stats, int64_t *time_ns)
     for (size_t i = 0; i < stats->row_count; i++) {
         const struct stats_row *row = stats->rows[i];
         if (row->spans.count &&
-            (row->spans.queued_count || strcmp(row->category, CATEGORY_JOB) == 0))
+            (row->spans.queued_count || strcmp(row->category, CATEGORY_JOB) == 0 ||
+             strcmp(row->category, CATEGORY_COLLECTIVE) == 0))
             *time_ns = MIN(*time_ns, row->spans.first_start_ns);
     }
     return *time_ns != NEVER;
@@ -193,6 +194,7 @@ const struct why_report *why_finish(struct why *why, struct error *error)
     narrow_interval(graph);
     if (!graph->out_of_memory)
         graph_find_holders(graph);
+    collective_source_link(&why->reading.collectives, 3 * why->reading.options.max_jobs);
     struct call *calls = calloc(graph->names.count, sizeof *calls);
     why->walk = walk_create(graph);
     report->waits = calloc(WHY_MAX_WAIT_NAMES + 1, sizeof *report->waits);

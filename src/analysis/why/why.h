@@ -29,6 +29,8 @@ enum why_how {
     HOW_SUBMITTER,    /* of `other` */
     HOW_INLINE,       /* within `other`, a job or a wait */
     HOW_OWN,          /* only on a critical path: the thread's own span */
+    HOW_LATE,         /* another rank was in it, and had yet to enter a collective */
+    HOW_EXCHANGE,     /* a collective, once the ranks had come */
     HOWS
 };
 
@@ -42,6 +44,7 @@ enum why_doubt {
     DOUBT_NO_SYNC_RECORD,
     DOUBT_CYCLE,
     DOUBT_GAP,
+    DOUBT_OTHER_RANK,
     DOUBTS
 };
 
