@@ -233,22 +233,6 @@ def test_bad_arguments_raise_what_mxnet_raises(python):
     """)
 
 
-def test_server_commands_say_that_there_is_no_transport(python, tmp_path):
-    python("""
-        handle = object()
-        profiler.set_kvstore_handle(handle)
-        assert profiler.profiler_kvstore_handle is handle
-        for function in (profiler.set_config, profiler.pause, profiler.resume, profiler.dump):
-            with raises(profiler.MXNetError, "server", "transport"):
-                function(profile_process="server")
-        with raises(profiler.MXNetError, "server"):
-            profiler.set_state("run", "server")
-        profiler.set_config(profile_process="worker")
-        record("not running")
-    """)
-    assert file_names(tmp_path) == []
-
-
 def test_scope_yields_mxnets_names_and_survives_exceptions(python):
     python("""
         def name_of(*args):

@@ -52,6 +52,15 @@ OPSCOPE_API opscope_outside *opscope_adapter_enter(size_t count, const char *con
                                                    const char *const *values);
 OPSCOPE_API int opscope_adapter_leave(opscope_outside *outside);
 
+/* The two halves of a command for servers. `verb` is one of those in docs/servers.md. Release the
+ * command with free(). */
+OPSCOPE_API char *opscope_adapter_make_command(const char *verb, size_t count,
+                                               const char *const *keys, const char *const *values);
+OPSCOPE_API int opscope_adapter_send_command(const char *command);
+
+/* This process's rank, or -1. The size of its job is 0 if that is not known. */
+OPSCOPE_API int opscope_adapter_rank(int *world_size);
+
 /* Start and stop a Task, Frame or Event on behalf of a coroutine, which shares its thread with
  * others. A stop ends that coroutine's latest start, and otherwise behaves as usual. */
 OPSCOPE_API int opscope_adapter_start_as(void *handle, const void *coroutine);

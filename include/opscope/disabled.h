@@ -41,6 +41,10 @@ OPSCOPE_EMPTY_ int opscope_step(void) { return 0; }
 OPSCOPE_EMPTY_ const char *opscope_last_error(void) { return ""; }
 OPSCOPE_EMPTY_ const char *opscope_version(void) { return OPSCOPE_VERSION; }
 
+OPSCOPE_EMPTY_ int opscope_set_transport(opscope_transport *send, void *context) { return 0; }
+OPSCOPE_EMPTY_ int opscope_tell_servers(opscope_servers_command command) { return 0; }
+OPSCOPE_EMPTY_ int opscope_apply_command(const char *command, size_t size) { return 0; }
+
 OPSCOPE_EMPTY_ opscope_name opscope_intern(const char *category, const char *name) { return 0; }
 OPSCOPE_EMPTY_ opscope_name opscope_intern_operator(const char *name, const char *device,
                                                     opscope_operator_mode mode) { return 0; }

@@ -71,10 +71,11 @@ OPSCOPE_WRAPPER_ int opscope_mx_refuse(const char *cause)
     return opscope_mx_result(opscope_private_fail(cause));
 }
 
-OPSCOPE_WRAPPER_ int opscope_mx_refuse_process(void)
+OPSCOPE_WRAPPER_ int opscope_mx_tell(int profile_process, opscope_servers_command command)
 {
-    return opscope_mx_refuse("profile_process must be 0, the worker: opscope has no transport to "
-                             "a parameter server; start the server under `opscope run` instead");
+    if (profile_process != 1)
+        return opscope_mx_refuse("profile_process must be 0 (worker) or 1 (server)");
+    return opscope_mx_result(opscope_tell_servers(command));
 }
 
 OPSCOPE_WRAPPER_ int opscope_mx_refuse_null(void)
@@ -125,7 +126,8 @@ OPSCOPE_WRAPPER_ const char *MXGetLastError(void)
 }
 
 /* ---- Settings and state ----
- * `profile_process` must be 0, the worker, and `kvstore` is not used. */
+ * `profile_process` is 0 for this process, or 1 for the servers. They are reached through
+ * opscope_set_transport(), and `kvstore` is not used. */
 
 /* Takes any of opscope's settings. MXNet's keys that are left out go back to their defaults. */
 OPSCOPE_WRAPPER_ int MXSetProfilerConfig(int num_params, const char *const *keys,
@@ -155,7 +157,9 @@ OPSCOPE_WRAPPER_ int MXSetProcessProfilerState(int state, int profile_process,
                                                KVStoreHandle kvstore)
 {
     (void)kvstore;
-    return profile_process ? opscope_mx_refuse_process() : MXSetProfilerState(state);
+    if (profile_process == 0 || (state != 0 && state != 1))
+        return MXSetProfilerState(state);
+    return opscope_mx_tell(profile_process, state ? OPSCOPE_SERVERS_START : OPSCOPE_SERVERS_STOP);
 }
 
 OPSCOPE_WRAPPER_ int MXDumpProfile(int finished)
@@ -166,7 +170,10 @@ OPSCOPE_WRAPPER_ int MXDumpProfile(int finished)
 OPSCOPE_WRAPPER_ int MXDumpProcessProfile(int finished, int profile_process, KVStoreHandle kvstore)
 {
     (void)kvstore;
-    return profile_process ? opscope_mx_refuse_process() : MXDumpProfile(finished);
+    if (profile_process == 0)
+        return MXDumpProfile(finished);
+    return opscope_mx_tell(profile_process,
+                           finished ? OPSCOPE_SERVERS_DUMP_FINISHED : OPSCOPE_SERVERS_DUMP);
 }
 
 OPSCOPE_WRAPPER_ int MXProfilePause(int paused)
@@ -177,7 +184,10 @@ OPSCOPE_WRAPPER_ int MXProfilePause(int paused)
 OPSCOPE_WRAPPER_ int MXProcessProfilePause(int paused, int profile_process, KVStoreHandle kvstore)
 {
     (void)kvstore;
-    return profile_process ? opscope_mx_refuse_process() : MXProfilePause(paused);
+    if (profile_process == 0)
+        return MXProfilePause(paused);
+    return opscope_mx_tell(profile_process,
+                           paused ? OPSCOPE_SERVERS_PAUSE : OPSCOPE_SERVERS_RESUME);
 }
 
 /* ---- Statistics ----

@@ -65,6 +65,20 @@ typedef enum {
     OPSCOPE_MARK_MARKER
 } opscope_mark_scope;
 
+/* What opscope_start(), opscope_stop() and the rest do, for opscope_tell_servers(). */
+typedef enum {
+    OPSCOPE_SERVERS_START,
+    OPSCOPE_SERVERS_STOP,
+    OPSCOPE_SERVERS_PAUSE,
+    OPSCOPE_SERVERS_RESUME,
+    OPSCOPE_SERVERS_DUMP,
+    OPSCOPE_SERVERS_DUMP_FINISHED
+} opscope_servers_command;
+
+/* Has each server pass `command`, a line of ASCII with its newline, to opscope_apply_command(), and
+ * waits for them no longer than it sees fit. Returns 0, or negative with a string in `cause`. */
+typedef int opscope_transport(void *context, const char *command, char *cause, size_t cause_size);
+
 #ifdef OPSCOPE_DISABLE
 #include "disabled.h"
 #else
@@ -116,6 +130,20 @@ OPSCOPE_API const char *opscope_last_error(void);
 
 /* The library's version, which may be newer than OPSCOPE_VERSION. */
 OPSCOPE_API const char *opscope_version(void);
+
+/* ---- Parameter servers ----
+ * A worker drives their captures over the program's own channel. opscope_configure() goes to them
+ * too, if it is given profile_process=server. See docs/servers.md. */
+
+/* `send` is called on the thread that gives a command, with no lock held. NULL removes it. */
+OPSCOPE_API int opscope_set_transport(opscope_transport *send, void *context);
+
+/* Leaves this process's capture alone. If it fails, some of the servers may have obeyed. */
+OPSCOPE_API int opscope_tell_servers(opscope_servers_command command);
+
+/* On a server. The bytes may be anything, and need no terminator. The server's rank goes in front
+ * of the file's name: "traces/ps.json" becomes "traces/rank2_ps.json". */
+OPSCOPE_API int opscope_apply_command(const char *command, size_t size);
 
 /* ---- Names ----
  * Interning never fails: past max_names the result is "(other)". A name is valid until the

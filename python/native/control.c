@@ -112,6 +112,50 @@ static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *pairs)
     return none_or_error(status);
 }
 
+static PyObject *make_command(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const char *verb;
+    PyObject *pairs;
+    size_t count;
+    char *command;
+    if (!PyArg_ParseTuple(args, "sO!", &verb, &PyTuple_Type, &pairs))
+        return NULL;
+    const char **keys = split_pairs(pairs, &count);
+    if (!keys)
+        return NULL;
+    WITHOUT_GIL(command = opscope_adapter_make_command(verb, count, keys, keys + count));
+    PyMem_Free((void *)keys);
+    return take_bytes(command);
+}
+
+static PyObject *send_command(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const char *command;
+    int status;
+    if (!PyArg_ParseTuple(args, "y", &command))
+        return NULL;
+    WITHOUT_GIL(status = opscope_adapter_send_command(command));
+    return none_or_error(status);
+}
+
+static PyObject *apply_command(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const char *command;
+    Py_ssize_t size;
+    int status;
+    if (!PyArg_ParseTuple(args, "y#", &command, &size))
+        return NULL;
+    WITHOUT_GIL(status = opscope_apply_command(command, (size_t)size));
+    return none_or_error(status);
+}
+
+static PyObject *has_rank(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
+{
+    int rank, world_size;
+    WITHOUT_GIL(rank = opscope_adapter_rank(&world_size));
+    return PyBool_FromLong(rank >= 0);
+}
+
 static PyObject *enter(PyObject *Py_UNUSED(module), PyObject *pairs)
 {
     size_t count;
@@ -191,6 +235,10 @@ static PyMethodDef functions[] = {
     {"get", get, METH_VARARGS, NULL},
     {"file", file, METH_NOARGS, NULL},
     {"configure", configure, METH_VARARGS, NULL},
+    {"make_command", make_command, METH_VARARGS, NULL},
+    {"send_command", send_command, METH_VARARGS, NULL},
+    {"apply_command", apply_command, METH_VARARGS, NULL},
+    {"has_rank", has_rank, METH_NOARGS, NULL},
     {"stats_take", stats_take, METH_VARARGS, NULL},
     {"stats_render", stats_render, METH_VARARGS, NULL},
     {0},

@@ -24,16 +24,21 @@ from opscope._native import (
 from opscope._native import version as __version__
 from opscope._profile import profile
 from opscope._read import Columns, Trace, read
+from opscope._rpc import RpcTransport
+from opscope._servers import Transport, apply_command
 from opscope._spans import api_span, operator_span, wait_span
 
 __all__ = [
     "Columns",
     "Error",
     "Job",
+    "RpcTransport",
     "Stream",
     "Trace",
+    "Transport",
     "__version__",
     "api_span",
+    "apply_command",
     "nvtx",
     "operator_span",
     "profile",

@@ -2,9 +2,9 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
-from opscope import _capture, _native
+from opscope import _capture, _native, _servers
 from opscope._objects import Counter, Domain, Event, Frame, Marker, Task
 from opscope._scope import scope
 
@@ -36,21 +36,20 @@ _Flags = Mapping[str, object] | Iterable[tuple[str, object]]
 _LAYOUTS = {"table": "mxnet", "json": "mxnet-json"}
 _SORT_KEYS = ("total", "avg", "min", "max", "count")
 
-profiler_kvstore_handle: object = None
+profiler_kvstore_handle: _servers.Transport | None = None
 
 
-def _require_worker(profile_process: object) -> None:
+def _carry_out(profile_process: str, verb: str, here: Callable[[], None]) -> None:
     if profile_process == "server":
-        raise MXNetError(
-            "profile_process='server' needs a parameter server, and opscope has no transport to "
-            "one; start the server under `opscope run` instead"
-        )
-    if profile_process != "worker":
+        _servers.send(profiler_kvstore_handle, verb)
+    elif profile_process == "worker":
+        here()
+    else:
         raise KeyError(profile_process)
 
 
-def set_kvstore_handle(handle: object) -> None:
-    """Remember where server commands would go."""
+def set_kvstore_handle(handle: _servers.Transport | None) -> None:
+    """Say how calls with `profile_process="server"` reach the servers."""
     global profiler_kvstore_handle
     profiler_kvstore_handle = handle
 
@@ -61,29 +60,26 @@ def set_config(flags: _Flags = (), /, **kwargs: object) -> None:
     MXNet's keys that are left out go back to the environment's value, or else their default.
     No file is touched until recording starts.
     """
-    settings = {**dict(flags), **kwargs}
-    if settings.get("profile_process") == "server":
-        _require_worker("server")
-    _capture.configure([_capture.encode_setting(*setting) for setting in settings.items()])
+    settings = [_capture.encode_setting(*pair) for pair in {**dict(flags), **kwargs}.items()]
+    if (b"profile_process", b"server") in settings:
+        _servers.send(profiler_kvstore_handle, "config", *settings)
+    else:
+        _capture.configure(settings)
 
 
 def set_state(state: str = "stop", profile_process: str = "worker") -> None:
     """Start recording ("run") or end it ("stop"). The file is valid after a stop."""
-    change = {"stop": _capture.stop, "run": _capture.start}[state]
-    _require_worker(profile_process)
-    change()
+    _carry_out(profile_process, state, {"stop": _capture.stop, "run": _capture.start}[state])
 
 
 def pause(profile_process: str = "worker") -> None:
     """Leave out what begins from now until `resume`."""
-    _require_worker(profile_process)
-    _native.pause()
+    _carry_out(profile_process, "pause", _native.pause)
 
 
 def resume(profile_process: str = "worker") -> None:
     """Undo `pause`."""
-    _require_worker(profile_process)
-    _capture.resume()
+    _carry_out(profile_process, "resume", _capture.resume)
 
 
 def dump(finished: bool = True, profile_process: str = "worker") -> None:
@@ -91,8 +87,8 @@ def dump(finished: bool = True, profile_process: str = "worker") -> None:
 
     With `continuous_dump` off this closes the file, and the next event starts another.
     """
-    _require_worker(profile_process)
-    _native.dump(finished is True)  # as in MXNet, 1 is not enough
+    finishes = finished is True  # as in MXNet, 1 is not enough
+    _carry_out(profile_process, "finish" if finishes else "dump", lambda: _native.dump(finishes))
 
 
 def dumps(

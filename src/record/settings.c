@@ -104,6 +104,12 @@ const char *settings_canonical_key(const char *key)
     return setting ? setting->key : NULL;
 }
 
+bool settings_is_process_key(const char *key)
+{
+    const struct setting *setting = find(key);
+    return setting && setting->group == PROCESS;
+}
+
 static bool refuse_key(const char *key, struct error *error)
 {
     const struct setting *nearest = table;
@@ -276,8 +282,8 @@ bool settings_check(const struct settings *settings, struct error *error)
     if (settings->full_timeout_ns < 0)
         return error_set(error, "full_timeout must not be negative");
     if (settings->profile_process != 0)
-        return error_set(error, "profile_process=server needs a way to reach the servers, and "
-                                "there is none: configure each server in its own process");
+        return error_set(error, "profile_process=server is not a setting to keep: it sends one "
+                                "call of set_config() or opscope_configure() to the servers");
     return true;
 }
 

@@ -74,5 +74,7 @@ void settings_copy_process_keys(struct settings *to, const struct settings *from
 /* The table's own spelling of a key or an alias. NULL if it is neither. */
 const char *settings_canonical_key(const char *key);
 
+bool settings_is_process_key(const char *key);
+
 /* A line for each key: its default and its meaning. */
 void settings_describe(struct buffer *out);

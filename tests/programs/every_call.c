@@ -2,6 +2,7 @@
  * Valid as C and as C++, with OPSCOPE_DISABLE and without. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <opscope/opscope.h>
 
@@ -103,6 +104,14 @@ static void print_and_free(char *text)
     free(text);
 }
 
+static int send_to_self(void *context, const char *command, char *cause, size_t cause_size)
+{
+    (void)context;
+    int status = opscope_apply_command(command, strlen(command));
+    snprintf(cause, cause_size, "%s", opscope_last_error());
+    return status;
+}
+
 int main(void)
 {
     const char *keys[] = {"filename"}, *values[] = {"every_call.json"};
@@ -111,6 +120,8 @@ int main(void)
     CHECK(opscope_set_process_name("process") == 0 && opscope_set_thread_name("thread") == 0);
     CHECK(opscope_set_rank(0, 1) == 0);
     CHECK(opscope_start() == 0 && opscope_pause() == 0 && opscope_resume() == 0);
+    CHECK(opscope_set_transport(send_to_self, NULL) == 0);
+    CHECK(opscope_tell_servers(OPSCOPE_SERVERS_DUMP) == 0);
     use_macros("scope");
     use_spans();
     use_memory();

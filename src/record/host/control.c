@@ -79,6 +79,11 @@ bool control_is_under_run(void)
     return is_under_run;
 }
 
+const char *control_default_filename(void)
+{
+    return from_environment.filename;
+}
+
 static bool call_drain(struct command *command)
 {
     return (drain_thread_is_caller() || session_start_drain(&command->error)) &&

@@ -40,6 +40,7 @@ void control_catch_up(void);
 /* The same, taking the lock, for a first event that must not be recorded on stale orders. */
 void control_catch_up_now(void);
 
-/* These two need no lock. */
+/* These need no lock. */
+const char *control_default_filename(void); /* the environment's, if it gives one */
 opscope_state control_state(enum owner owner);
 bool control_is_under_run(void);

@@ -4,6 +4,7 @@
 #include "opscope/adapter.h"
 #include "record/host/control.h"
 #include "record/host/last_error.h"
+#include "record/host/servers.h"
 #include "record/host/session.h"
 #include "render/stats_render.h"
 
@@ -18,6 +19,8 @@ static int configure(size_t count, const char *const *keys, const char *const *v
     struct error error;
     if (count && (!keys || !values))
         return fail("the lists of keys and values must not be null");
+    if (resets && servers_are_addressed(count, keys, values))
+        return servers_configure(count, keys, values);
     if (!control_lock(&error))
         return fail_with(&error);
     return unlock_with(control_configure(OWNER_PROGRAM, count, keys, values, resets, &error),

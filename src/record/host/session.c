@@ -239,6 +239,14 @@ struct rank session_rank(void)
     return rank;
 }
 
+int opscope_adapter_rank(int *world_size)
+{
+    session_init();
+    struct rank rank = session_rank();
+    *world_size = (int)rank.world_size;
+    return rank.is_known ? (int)rank.number : -1;
+}
+
 static void before_fork(void)
 {
     struct process_guard guard;
