@@ -7,7 +7,7 @@ import pytest
 
 from support import chrome, mxnet, processes
 from support.jobs import counts, files_in, stats_of, tell, wait_until
-from support.runtimes import OUR_SPANS, operators_within, record, write_script
+from support.runtimes import OUR_SPANS, operators_within, ranks_in, record, write_script
 
 GLUON = """
     import os, subprocess, sys
@@ -177,6 +177,11 @@ def test_autostart_under_run_never_shares_a_file(cli, tmp_path, name):
         assert counts(stats_of(cli, path))["sinh"] == 1
     phases = {event["ph"] for event in chrome.load_events(tmp_path / "profile.json")}
     assert ("X" in phases, "B" in phases) == (name == "profile.json", name != "profile.json")
+
+
+def test_its_operators_have_the_rank_of_their_process(cli, tmp_path):
+    cli("run", "env", "PMI_RANK=5", "PMI_SIZE=6", mxnet.real_python(), "-c", ONE_OPERATOR)
+    assert ranks_in(cli, tmp_path) == {(5, 6)}
 
 
 @pytest.mark.parametrize("first", ["mxnet", "opscope"])

@@ -8,7 +8,7 @@ import pytest
 
 from support.jobs import counts, files_in, stats_of, tell, wait_until, warnings_in
 from support.report_traces import Page
-from support.runtimes import OUR_SPANS, operators_within, record, threads_in, write_script
+from support.runtimes import OUR_SPANS, operators_within, ranks_in, record, threads_in, write_script
 
 pytest.importorskip("onnx")
 
@@ -128,6 +128,21 @@ def test_it_follows_the_settings(cli, tmp_path, option, expected):
     script = write_script(tmp_path, MODELS, "infer(ort.InferenceSession(model('Sin')))")
     cli("run", option, sys.executable, script)
     assert counts(stats_of(cli, "profile.ops")) == expected
+
+
+@pytest.mark.parametrize(
+    ("variables", "ending", "expected"),
+    [
+        ("SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2 RANK=9 WORLD_SIZE=16", "", (9, 16)),
+        ("SLURM_PROCID=0 RANK=high", "", (None, None)),  # a batch script
+        ("RANK=0", "import opscope; opscope.set_rank(2, 3)", (2, 3)),
+    ],
+)
+def test_a_session_has_the_rank_of_its_process(cli, tmp_path, variables, ending, expected):
+    session = "session = ort.InferenceSession(model('Sin')); infer(session)"
+    script = write_script(tmp_path, MODELS, session, ending)
+    cli("run", "env", *variables.split(), sys.executable, script)
+    assert ranks_in(cli, tmp_path) == {expected}
 
 
 def test_a_long_job_stops_recording_and_says_so(cli, tmp_path):

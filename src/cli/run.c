@@ -16,6 +16,7 @@
 #include "format/gather.h"
 #include "format/runtime_parts.h"
 #include "format/writer.h"
+#include "record/launcher.h"
 #include "record/run_environment.h"
 #include "record/settings.h"
 
@@ -89,8 +90,8 @@ static bool export_environment(struct launch *launch, struct error *error)
               setenv(RUN_VARIABLE, launch->trace.placeholder.path, 1) == 0 &&
               setenv(RUN_ID_VARIABLE, launch->trace.id, 1) == 0 &&
               setenv(RUN_COMMANDS_VARIABLE, buffer_text(&launch->commands), 1) == 0 &&
-              preloads_export(&launch->preloads) && runtime_tools_export() && !python_path.failed &&
-              !launch->commands.failed;
+              preloads_export(&launch->preloads) && runtime_tools_export() &&
+              launcher_export_variables() && !python_path.failed && !launch->commands.failed;
     buffer_free(&python_path);
     return ok || error_no_memory(error);
 }

@@ -218,6 +218,7 @@ bool runtime_filter_init(struct runtime_filter *filter, const struct runtime_fac
         return false;
     stream_set_process(filter->relay.out, facts->pid, text_of(facts->host), text_of(facts->name));
     filter->relay.out->process.is_guest = true;
+    filter->relay.out->process.rank = facts->rank;
     return true;
 }
 

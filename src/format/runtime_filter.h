@@ -13,6 +13,7 @@ struct runtime_facts {
     char host[RUNTIME_FACT_BYTES];
     char name[RUNTIME_FACT_BYTES];
     int64_t pid;
+    struct rank rank;
     int64_t base_ns;  /* the file's time 0. Both runtimes read the wall clock, where ours starts */
     int64_t since_ns; /* earlier events are a parent's, from before a fork */
     bool wants_shapes;

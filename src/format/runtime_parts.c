@@ -9,6 +9,7 @@
 
 #include "base/progress.h"
 #include "base/quantity.h"
+#include "event/rank_variables.h"
 #include "format/chrome/chrome_reader.h"
 #include "format/parts.h"
 #include "format/runtime_filter.h"
@@ -51,6 +52,14 @@ static bool next_profile(DIR *parts, const char *trace_path, struct profile *pro
     if (parts)
         closedir(parts);
     return false;
+}
+
+static struct rank parse_rank(char *variables)
+{
+    char *environment[2 * LAUNCHER_KINDS + 1] = {0};
+    for (size_t i = 0; variables && i + 1 < COUNT_OF(environment); i++)
+        environment[i] = strsep(&variables, " ");
+    return rank_in_environment(environment);
 }
 
 static void take_fact(struct about *about, const char *key, const char *value)
@@ -99,7 +108,10 @@ static struct about read_about(const struct profile *profile)
         char *value = line;
         line[strcspn(line, "\n")] = '\0';
         const char *key = strsep(&value, "=");
-        take_fact(&about, key, value ? value : "");
+        if (strcmp(key, "rank") == 0)
+            about.facts.rank = parse_rank(value);
+        else
+            take_fact(&about, key, value ? value : "");
     }
     if (file)
         fclose(file);

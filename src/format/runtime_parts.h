@@ -4,6 +4,7 @@
  * file, and `about`, which its process keeps locked. That has lines of KEY=VALUE, of which the last
  * counts: the fields of runtime_filter.h, and these.
  *
+ *   rank    the variables that give it, as in "RANK=2 WORLD_SIZE=4"
  *   done    its process will write no more
  *   whole   it is not missing anything if its process is killed
  *   cut     the runtime's later events were not recorded */

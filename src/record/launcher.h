@@ -8,6 +8,9 @@
 
 struct rank launcher_rank(void);
 
+/* Sets RUN_RANKS_VARIABLE. False without memory. */
+bool launcher_export_variables(void);
+
 /* Whether it starts a failed job's ranks again, with the same command line. */
 bool launcher_restarts_ranks(void);
 

@@ -10,5 +10,9 @@
 /* Commands for run's capture, a line each, as `opscope ctl` would send them. */
 #define RUN_COMMANDS_VARIABLE "OPSCOPE_RUN_COMMANDS"
 
+/* The names of the variables that may give a rank, with spaces between them. It is for adapters
+ * that record without the library. */
+#define RUN_RANKS_VARIABLE "OPSCOPE_RUN_RANK_VARIABLES"
+
 /* The folder that holds bin/, lib/ and share/. */
 #define PREFIX_VARIABLE "OPSCOPE_PREFIX"

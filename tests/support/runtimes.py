@@ -44,6 +44,14 @@ def threads_in(timeline):
     return {(e["pid"], e["tid"]): e["args"]["name"] for e in events if e["name"] == "thread_name"}
 
 
+def ranks_in(cli, folder):
+    """{(rank, world size)} of the processes in profile.ops."""
+    cli("convert", "profile.ops", "-o", "ranks.json")
+    events = chrome.load_events(folder / "ranks.json")
+    last = {event["pid"]: event["args"] for event in events if event["name"] == "process_name"}
+    return {(args.get("rank"), args.get("world_size")) for args in last.values()}
+
+
 def operators_within(spans, name):
     """Those that lie wholly inside our one span of that name, in its process."""
     (outer,) = (span for span in spans if (span.category, span.name) == ("user", name))

@@ -46,6 +46,19 @@ def _process_name() -> str:
     return "python"
 
 
+def _rank_variables() -> str:
+    """The library knows of set_rank(). It is not loaded for this, as it might start a recording."""
+    recorder = workers.loaded_recorder()
+    if recorder:
+        from ctypes import byref, c_int
+
+        world_size = c_int()
+        rank = recorder.opscope_adapter_rank(byref(world_size))
+        return f"RANK={rank} WORLD_SIZE={world_size.value}"
+    names = os.environ.get("OPSCOPE_RUN_RANK_VARIABLES", "").split()
+    return " ".join(f"{n}={os.environ[n]}" for n in names if os.environ.get(n, "").isdigit())
+
+
 class RuntimePart:
     def __init__(self, runtime: str, **facts: object) -> None:
         self.folder = os.path.join(run_settings.parts_folder(), os.urandom(8).hex() + ".runtime")
@@ -53,15 +66,15 @@ class RuntimePart:
         self._about = os.path.join(self.folder, "about")
         self._lock = HeldFile(os.open(self._about, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666))
         self._lock.try_lock()
-        self._name = ""
+        self._process: dict[str, str] = {}
         self.note(runtime=runtime, pid=os.getpid(), host=os.uname().nodename, **facts)
 
     def note(self, **facts: object) -> None:
-        """Also notes the process's name, which a worker gets only some time after its fork."""
-        name = _process_name()
-        if name != self._name:
-            self._name = name
-            facts = {"name": name, **facts}
+        """Also notes the process's name and rank, which it may get only after some time."""
+        process = {"name": _process_name(), "rank": _rank_variables()}
+        if process != self._process:
+            self._process = process
+            facts = {**process, **facts}
         lines = (f"{key}={value}".replace("\n", " ") + "\n" for key, value in facts.items())
         with open(self._about, "ab") as about:
             about.write("".join(lines).encode(errors="replace"))

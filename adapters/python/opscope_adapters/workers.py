@@ -64,7 +64,7 @@ def _start_method(worker: Any) -> object:
     return own or sys.modules["multiprocessing"].get_start_method(allow_none=True)
 
 
-def _recorder() -> CDLL | None:
+def loaded_recorder() -> CDLL | None:
     """A worker in which nothing has loaded the library has nothing to name or finish."""
     try:
         from . import library
@@ -75,7 +75,7 @@ def _recorder() -> CDLL | None:
 
 def _name(worker: Any) -> None:
     global _named
-    recorder = _recorder()
+    recorder = loaded_recorder()
     if recorder and worker is not _named:
         _named = worker
         recorder.opscope_set_process_name(_name_of(worker).encode(errors="replace"))
@@ -95,6 +95,6 @@ def _data_loader_name(worker: Any) -> str | None:
 
 def _finish() -> None:
     exits.run(False)
-    recorder = _recorder()
+    recorder = loaded_recorder()
     if recorder:
         recorder.opscope_adapter_exit()
