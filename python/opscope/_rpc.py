@@ -1,4 +1,4 @@
-"""The transport for torch.distributed.rpc. Servers find `_serve` by its name, so it must keep it."""
+"""The transport for torch.distributed.rpc. Servers find `_serve` by name, so do not rename it."""
 
 from __future__ import annotations
 
