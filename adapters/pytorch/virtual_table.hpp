@@ -10,6 +10,14 @@
 namespace opscope_torch
 {
 
+// A pointer to a virtual method starts with its offset in bytes, plus 1 on x86-64.
+template <typename Method> size_t slot_of(Method method)
+{
+    uintptr_t offset = 0;
+    std::memcpy(&offset, &method, sizeof offset);
+    return offset / sizeof(uintptr_t);
+}
+
 // The object's class must derive from Interface alone, and add no virtual method. The object keeps
 // its address, its type and its other methods. This must outlive it.
 template <typename Interface> class VirtualTable
@@ -18,7 +26,7 @@ public:
     // False if the table is too long, and then nothing else may be called.
     bool copy_from(const Interface *object)
     {
-        const size_t count = slot_of(&Extended::past_the_end);
+        const size_t count = prefix + slot_of(&Extended::past_the_end);
         if (count > entries_.size())
             return false;
         const auto *methods = *reinterpret_cast<const uintptr_t *const *>(object);
@@ -30,7 +38,7 @@ public:
     template <typename Method, typename Function>
     Function *replace(Method method, Function *function)
     {
-        uintptr_t &entry = entries_[slot_of(method)];
+        uintptr_t &entry = entries_[prefix + slot_of(method)];
         auto *replaced = reinterpret_cast<Function *>(entry);
         entry = reinterpret_cast<uintptr_t>(function);
         return replaced;
@@ -47,14 +55,6 @@ private:
     struct Extended : Interface {
         virtual void past_the_end() = 0;
     };
-
-    // A pointer to a virtual method starts with its offset in bytes, plus 1 on x86-64.
-    template <typename Method> static size_t slot_of(Method method)
-    {
-        uintptr_t offset = 0;
-        std::memcpy(&offset, &method, sizeof offset);
-        return prefix + offset / sizeof(uintptr_t);
-    }
 
     static constexpr size_t prefix = 2; // before the methods: the offset to the top, and the type
 

@@ -13,6 +13,7 @@ from . import (
     library,
     shim_cache,
     torch_custom,
+    torch_distributed,
     torch_emit,
     torch_layers,
     torch_loader,
@@ -44,6 +45,7 @@ def attach() -> None:
         _update_steps()
     if "torch.utils.data.dataloader" in sys.modules and not _loaders_settled:
         _attach_loaders()
+    torch_distributed.attach()
 
 
 def _attach_shim() -> None:

@@ -11,6 +11,7 @@ from . import library, shim_cache
 
 SONAME = "libopscope_torch.so"
 _CUDA_SONAME = "libopscope_torch_cuda.so"
+DISTRIBUTED_SONAME = "libopscope_torch_distributed.so"
 
 
 def _language_standard(root: Path) -> str:
@@ -32,6 +33,17 @@ def cuda_recipe(root: Path) -> shim_cache.Recipe:
     base = _recipe(root, Path(library.SHARE, "pytorch", "cuda"), _CUDA_SONAME, "-lc10_cuda")
     search = [*base.search, *(f"-isystem{folder}" for folder in _cuda_headers(root))]
     return base._replace(runtime=f"{base.runtime} (GPU memory)", search=search)
+
+
+def distributed_recipe(root: Path) -> shim_cache.Recipe:
+    """The shim for collectives. Its headers are large, so only a distributed job compiles it."""
+    shim = Path(library.SHARE, "pytorch", "distributed")
+    base = _recipe(root, shim, DISTRIBUTED_SONAME, "-ltorch_cpu")
+    return base._replace(
+        runtime=f"{base.runtime} (collectives)",
+        headers=[*base.headers, shim.parent / "virtual_table.hpp", *sorted(shim.rglob("*.h"))],
+        search=[f"-isystem{shim / 'stand_ins'}", *base.search],
+    )
 
 
 def _cuda_headers(root: Path) -> list[Path]:
