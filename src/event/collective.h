@@ -1,4 +1,4 @@
-/* How communication between ranks is written: as spans with these arguments. docs/distributed.md
+/* How communication between ranks is written: as spans with these arguments. docs/collectives.md
  * specifies them.
  *
  * Such a span lasts from when its rank entered the operation until the rank knew it to be complete,
@@ -16,8 +16,8 @@ enum collective_key {
                            */
     COLLECTIVE_KEY_RANKS, /* the members, as in "0-3,8,16-1024:16". Without it, the whole job */
 
-    /* How many of the group's collectives this rank had entered before, recorded or not. Messages
-     * are counted apart, for each sender, receiver and tag. */
+    /* The same on each member, and rising with each of the group's collectives, recorded or not.
+     * Messages are counted apart, for each sender, receiver and tag. */
     COLLECTIVE_KEY_SEQUENCE,
     COLLECTIVE_KEY_BYTES,  /* that this rank gives; if it gives none, that it gets */
     COLLECTIVE_KEY_PEER,   /* the root, or a message's other end. Like all ranks, it is the job's */

@@ -6,8 +6,8 @@ import signal
 import time
 
 import torch
+import torch._dynamo  # which DistributedDataParallel would import in each rank
 import torch.distributed as dist
-import torch.distributed._functional_collectives as functional
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
 from torch.nn.parallel import DistributedDataParallel
@@ -66,11 +66,16 @@ def asynchronous(rank):
     works = [dist.all_reduce(tensor, async_op=True) for tensor in (first, second)]
     for work in reversed(works):
         work.wait()
-    return [first, second, functional.all_reduce(floats(12), "sum", dist.group.WORLD) + 0]
+    functional = torch.ops._c10d_functional  # what compiled graphs and DTensor call
+    third = functional.all_reduce(floats(12), "sum", dist.group.WORLD.group_name)
+    return [first, second, functional.wait_tensor(third)]
 
 
 def subgroups(rank):
-    odd, most = dist.new_group([1, 3]), dist.new_group([1, 2, 3])
+    odd = dist.new_group([1, 3])
+    dist.set_debug_level(dist.DebugLevel.DETAIL)  # which wraps the backend
+    most = dist.new_group([1, 2, 3])
+    dist.set_debug_level(dist.DebugLevel.OFF)
     tensor = floats(1)
     if rank % 2:
         dist.broadcast(tensor, 3, odd)

@@ -18,7 +18,7 @@ class Augment(torch.autograd.Function):
     @staticmethod
     def forward(context, batch, step):
         if step == 2 * STEPS and dist.get_rank() == 1:
-            time.sleep(0.5)
+            time.sleep(1)  # for the others to enter the all-reduce
             os.kill(os.getpid(), signal.SIGKILL)
         time.sleep(0.15 if step >= STEPS and dist.get_rank() == 2 else 0.05)
         return batch + 1

@@ -7,7 +7,7 @@ import functools
 import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 from . import library, shim_cache, torch_recipe
 
@@ -27,7 +27,7 @@ def attach() -> None:
         _or_give_up(_attach)
 
 
-def _or_give_up(step: Any) -> None:
+def _or_give_up(step: Callable[[Any], None]) -> None:
     global _has_failed
     try:
         step(sys.modules[_MODULE])

@@ -39,10 +39,12 @@ def distributed_recipe(root: Path) -> shim_cache.Recipe:
     """The shim for collectives. Its headers are large, so only a distributed job compiles it."""
     shim = Path(library.SHARE, "pytorch", "distributed")
     base = _recipe(root, shim, DISTRIBUTED_SONAME, "-ltorch_cpu")
+    # Some versions of gloo's header need torch's C++ API.
+    api = [folder / "torch" / "csrc" / "api" / "include" for folder in _headers(root)]
     return base._replace(
         runtime=f"{base.runtime} (collectives)",
         headers=[*base.headers, shim.parent / "virtual_table.hpp", *sorted(shim.rglob("*.h"))],
-        search=[f"-isystem{shim / 'stand_ins'}", *base.search],
+        search=[*(f"-isystem{folder}" for folder in (shim / "stand_ins", *api)), *base.search],
     )
 
 
@@ -66,6 +68,12 @@ def _library_folder(root: Path) -> Path:
     return (root / "lib" / "libtorch_cpu.so").resolve().parent
 
 
+def _headers(root: Path) -> list[Path]:
+    """The folder of torch's headers, if there is one."""
+    folders = (root / "include", _library_folder(root).parent / "include")
+    return [folder for folder in folders if (folder / "ATen" / "record_function.h").exists()][:1]
+
+
 def _recipe(root: Path, shim: Path, soname: str, torch_library: str) -> shim_cache.Recipe:
     version = sys.modules["torch.version"]
     new_abi = getattr(sys.modules["torch._C"], "_GLIBCXX_USE_CXX11_ABI", True)
@@ -76,11 +84,9 @@ def _recipe(root: Path, shim: Path, soname: str, torch_library: str) -> shim_cac
         flags.append("-DNDEBUG")  # RecordFunction has other fields without it
 
     torch_cpu = root / "lib" / "libtorch_cpu.so"
-    folders = (root / "include", _library_folder(root).parent / "include")
-    headers = [folder for folder in folders if (folder / "ATen" / "record_function.h").exists()]
     ours = Path(library.PREFIX)
     search = [f"-I{ours / 'include'}", f"-L{ours / 'lib'}", f"-L{root / 'lib'}"]
-    search += [f"-isystem{folder}" for folder in headers[:1]]
+    search += [f"-isystem{folder}" for folder in _headers(root)]
 
     return shim_cache.Recipe(
         runtime=f"torch {version.__version__}",

@@ -31,6 +31,8 @@ enum pytorch_role pytorch_role_of(const struct name *name)
         return starts_with(text, "nccl") || starts_with(text, "rccl") ? PYTORCH_NCCL_KERNEL
                                                                       : PYTORCH_NO_ROLE;
     }
+    if (strcmp(name->category, "operator") == 0) /* as our own adapter records torch's range */
+        return starts_with(name->name, "gloo:") ? PYTORCH_GLOO_WORK : PYTORCH_NO_ROLE;
     if (!pytorch_wrote(name) || starts_with(name->category, "gpu_"))
         return PYTORCH_NO_ROLE;
     return starts_with(name->name, "nccl:")   ? PYTORCH_NCCL_LABEL
