@@ -76,6 +76,21 @@ static void a_long_list_is_whole(void **state)
     assert_int_equal(found, COUNT);
 }
 
+static void a_lists_spans_do_not_depend_on_the_digits_of_its_ids(void **state)
+{
+    (void)state;
+    enum { COUNT = 1000 };
+    static opscope_job jobs[COUNT];
+    assert_ok(opscope_start());
+    for (uint64_t first = 1; first < UINT64_C(1) << 53; first *= 1000) {
+        for (size_t i = 0; i < COUNT; i++)
+            jobs[i] = opscope_adapter_job(first + i, opscope_intern("work", "part"), 0, 0);
+        opscope_wait_end(opscope_wait_begin(opscope_intern("call", "all"), jobs, COUNT));
+    }
+    const struct json *trace = finish_trace();
+    assert_int_equal(count_spans(trace, "job", "more"), 8 * count_spans(trace, "call", "all"));
+}
+
 static void reported_jobs_are_put_in_order_on_their_streams_track(void **state)
 {
     (void)state;
@@ -128,6 +143,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RECORDING_TEST(a_job_links_its_submission_its_run_and_a_wait),
         RECORDING_TEST(a_long_list_is_whole),
+        RECORDING_TEST(a_lists_spans_do_not_depend_on_the_digits_of_its_ids),
         RECORDING_TEST(reported_jobs_are_put_in_order_on_their_streams_track),
         RECORDING_TEST(a_job_from_before_the_recording_runs_with_no_arrow),
     };

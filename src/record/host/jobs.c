@@ -97,7 +97,8 @@ static char *put_decimal(char *at, uint64_t value)
     return mempcpy(at, start, (size_t)(end - start));
 }
 
-/* What one argument cannot hold goes on in spans within this one. */
+/* What one argument cannot hold goes on in spans within this one. Each takes a fixed number of ids:
+ * their digits are random, and two runs of a program must have the same spans. */
 static void put_list(opscope_span span, enum job_key key, const opscope_job *jobs, size_t count)
 {
     char text[RECORD_MAX_STRING_BYTES];
@@ -105,7 +106,7 @@ static void put_list(opscope_span span, enum job_key key, const opscope_job *job
     do {
         bool is_first = !done;
         char *at = text;
-        for (; done < count && at + ID_TEXT_BYTES <= text + sizeof text; done++) {
+        for (size_t last = MIN(count, done + sizeof text / ID_TEXT_BYTES); done < last; done++) {
             *at = ',';
             at = put_decimal(at + (at > text), opscope_adapter_job_id(jobs[done]));
         }
