@@ -7,17 +7,18 @@
 #
 # -DITT_INCLUDE_DIR=, -DITT_LIBRARY= and -DNVTX_INCLUDE_DIR= choose a copy.
 
-# A file may have gone since it was found, as pip's build environment does.
+# A file may have gone since it was found, as when a package is removed.
 foreach(found ITT_INCLUDE_DIR ITT_LIBRARY NVTX_INCLUDE_DIR)
   if(${found} AND NOT EXISTS "${${found}}")
     unset(${found} CACHE)
   endif()
 endforeach()
 
-# Every place where that Python imports from: pip's build environment is not its own site-packages.
+# Its own packages, which pip hides from a build, and then wherever else that Python imports from.
 function(append_import_folders list python)
   if(EXISTS "${python}")
-    execute_process(COMMAND ${python} -c "import sys; print(*filter(None, sys.path), sep=';')"
+    set(listing "print(sysconfig.get_path('platlib'), *filter(None, sys.path), sep=';')")
+    execute_process(COMMAND ${python} -c "import sys, sysconfig; ${listing}"
                     OUTPUT_VARIABLE folders OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
     set(${list} ${${list}} ${folders} PARENT_SCOPE)
   endif()
@@ -53,7 +54,7 @@ function(find_nvtx)
     list(APPEND roots ${wheels})
   endforeach()
   find_path(NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h
-            PATHS ${roots} $ENV{CUDA_HOME} $ENV{CONDA_PREFIX} /usr/local/cuda
+            HINTS ${roots} $ENV{CUDA_HOME} PATHS $ENV{CONDA_PREFIX} /usr/local/cuda
             PATH_SUFFIXES include targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
 endfunction()
 
