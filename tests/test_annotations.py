@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support import annotated, chrome
+from support import annotated, chrome, paths
 from support.annotated import APIS, within
 from support.stand_in_tools import VARIABLES
 
@@ -71,6 +71,24 @@ def test_everything_in_itt(play):
     assert frames["late,frame", None].duration_ns == 1000
 
 
+def test_itts_tasks_with_times_of_their_own(play, stats):
+    trace = play("itt", "timed")
+    spans = {span.name: span for span in trace.spans()}
+    host, reset, now = spans.pop("host"), spans.pop("reset"), spans.pop("now")
+    first = spans["kernel"].start_ns
+    assert {name: (span.start_ns - first, span.duration_ns) for name, span in spans.items()} == {
+        "kernel": (0, 40_000),
+        "named_function": (10_000, 5_000),
+        "copy": (20_000, 60_000),
+        "done": (90_000, 0),
+    }
+    assert first - 10_000 <= reset.start_ns <= now.start_ns
+    assert spans["kernel"].tid != host.tid
+    result = stats()
+    assert (result["dropped"], result["unfinished"]) == (3, [])
+    assert rows_of(result)["app", "host"]["self_ns"] == host.duration_ns
+
+
 def test_a_pause_silences_itt_and_leaves_a_mark(play):
     trace = play("itt", "pauses")
     assert trace.counts() == {("app", "across"): 1, ("app", "resumed"): 2}
@@ -133,6 +151,17 @@ def test_nvtxs_structured_payloads_and_counters(play):
         ("app", "link: rank"): [3],
         ("app", "link: bytes"): [4096],
     }
+
+
+def test_with_older_headers_a_pop_with_a_payload_still_pops(play, c_program):
+    shared, own = paths.ROOT / "adapters/annotations", paths.ROOT / "adapters/from_nvtx"
+    sources = [own / f"{name}.c" for name in ("core", "domains", "injection", "threads")]
+    flags = [*sources, *sorted(shared.glob("*.c")), f"-I{shared}", *annotated.flags("nvtx")]
+    built = c_program(own / "bare_extensions.c", [*flags, "-shared", "-fPIC"])
+    adapter = built.rename(built.with_name("libopscope_from_nvtx.so"))
+    trace = play("nvtx", "structured", env={VARIABLES["nvtx"]: adapter})
+    assert trace.counts() == {("app", "(unnamed)"): 1, ("app", "cut"): 1}
+    assert not trace.unfinished()
 
 
 def test_nvtx_names_another_thread(play):

@@ -4,5 +4,5 @@ if(NOT TARGET tools::itt_headers)
 endif()
 
 include(../annotations/annotations.cmake)
-add_annotation_adapter(opscope_from_itt tools::itt_headers collector.c control.c counters.c
-                       events.c frames.c handles.c metadata.c tasks.c)
+add_annotation_adapter(opscope_from_itt tools::itt_headers clocks.c collector.c control.c
+                       counters.c events.c frames.c handles.c metadata.c tasks.c timed.c)

@@ -29,9 +29,9 @@ struct itt_copy {
 
 static void (*hook_named(const char *name))(void)
 {
-    static const struct hook *const lists[] = {control_hooks, counter_hooks, event_hooks,
-                                               frame_hooks,   handle_hooks,  metadata_hooks,
-                                               task_hooks};
+    static const struct hook *const lists[] = {clock_hooks,    control_hooks, counter_hooks,
+                                               event_hooks,    frame_hooks,   handle_hooks,
+                                               metadata_hooks, task_hooks};
     for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
         for (const struct hook *hook = lists[i]; hook->name; hook++)
             if (strcmp(hook->name, name) == 0)

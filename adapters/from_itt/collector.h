@@ -27,8 +27,8 @@ struct hook {
                                                   : on_##name)                          \
     }
 
-extern const struct hook control_hooks[], counter_hooks[], event_hooks[], frame_hooks[],
-    handle_hooks[], metadata_hooks[], task_hooks[];
+extern const struct hook clock_hooks[], control_hooks[], counter_hooks[], event_hooks[],
+    frame_hooks[], handle_hooks[], metadata_hooks[], task_hooks[];
 
 /* Whether the program has paused collection, or asked to leave out the calling thread. */
 bool is_silenced(void);

@@ -3,9 +3,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "clocks.h"
 #include "handles.h"
 #include "ranges.h"
 #include "stacks.h"
+#include "timed.h"
 
 enum { MAX_FUNCTIONS = 4096 };
 
@@ -28,12 +30,32 @@ static void on_task_begin(const __itt_domain *handle, __itt_id id, __itt_id pare
     stack_push(domain, domain_is_heard(domain) ? string_begin(domain, name) : inert, id_number(id));
 }
 
-static void on_task_end(const __itt_domain *handle)
+/* The numbers of ids are odd, so a timed task on a stack is known by an even tag. */
+static void push_timed(const struct domain *domain, const char *name, int64_t start_ns)
 {
-    const struct domain *domain = domain_of(handle);
+    static _Atomic uint64_t latest_tag;
+    uint64_t tag = latest_tag += 2;
+    if (stack_push(domain, inert, tag) >= 0)
+        timed_begin(domain, tag, name, start_ns);
+}
+
+/* 0 unless the innermost task is timed. */
+static uint64_t pop(const struct domain *domain)
+{
+    const struct pushed *top = stack_top(domain);
+    uint64_t timed = top && top->tag % 2 == 0 ? top->tag : 0;
     opscope_span span;
     stack_pop(domain, &span);
     end(domain, span);
+    return timed;
+}
+
+static void on_task_end(const __itt_domain *handle)
+{
+    const struct domain *domain = domain_of(handle);
+    uint64_t timed = pop(domain);
+    if (timed)
+        timed_end(domain, timed, opscope_now_ns());
 }
 
 /* The symbol's owner is its address. */
@@ -58,35 +80,41 @@ static void name_function(void *entry)
 
 DEFINE_SYMBOLS(functions, struct function, MAX_FUNCTIONS, name_function);
 
+static const char *function_name(void *address)
+{
+    const struct function *function = symbols_get(&functions, address, "", 0);
+    return function ? function->name : NAME_FOLDED;
+}
+
 static void on_task_begin_fn(const __itt_domain *handle, __itt_id id, __itt_id parent,
                              void *address)
 {
-    const struct function *function = symbols_get(&functions, address, "", 0);
-    __itt_string_handle name = {.strA = function ? function->name : NAME_FOLDED};
-    on_task_begin(handle, id, parent, &name);
+    on_task_begin(handle, id, parent, &(__itt_string_handle){.strA = function_name(address)});
 }
 
-/* A task with a clock of its own happened at some other time, so it only keeps the stack right. */
 static void on_task_begin_fn_ex(const __itt_domain *handle, __itt_clock_domain *clock,
                                 unsigned long long time, __itt_id id, __itt_id parent,
                                 void *address)
 {
-    (void)clock, (void)time, (void)parent, (void)address;
-    stack_push(domain_of(handle), inert, id_number(id));
+    (void)id, (void)parent;
+    push_timed(domain_of(handle), function_name(address), clock_convert(clock, time));
 }
 
 static void on_task_begin_ex(const __itt_domain *handle, __itt_clock_domain *clock,
                              unsigned long long time, __itt_id id, __itt_id parent,
                              __itt_string_handle *name)
 {
-    on_task_begin_fn_ex(handle, clock, time, id, parent, name);
+    (void)id, (void)parent;
+    push_timed(domain_of(handle), string_text(name), clock_convert(clock, time));
 }
 
 static void on_task_end_ex(const __itt_domain *handle, __itt_clock_domain *clock,
                            unsigned long long time)
 {
-    (void)clock, (void)time;
-    on_task_end(handle);
+    const struct domain *domain = domain_of(handle);
+    uint64_t timed = pop(domain);
+    if (timed)
+        timed_end(domain, timed, clock_convert(clock, time));
 }
 
 /* As in VTune, a begin with an id that is open is ignored. */
@@ -103,12 +131,36 @@ static void on_task_begin_overlapped(const __itt_domain *handle, __itt_id id, __
         end(domain, span);
 }
 
+static void on_task_begin_overlapped_ex(const __itt_domain *handle, __itt_clock_domain *clock,
+                                        unsigned long long time, __itt_id id, __itt_id parent,
+                                        __itt_string_handle *name)
+{
+    (void)parent;
+    timed_begin(domain_of(handle), id_number(id), string_text(name), clock_convert(clock, time));
+}
+
+/* False unless it began with no time of its own. */
+static bool end_overlapped(const struct domain *domain, __itt_id id)
+{
+    opscope_span span;
+    bool was_open = range_close(domain, id_number(id), &span);
+    end(domain, span);
+    return was_open;
+}
+
 static void on_task_end_overlapped(const __itt_domain *handle, __itt_id id)
 {
     const struct domain *domain = domain_of(handle);
-    opscope_span span;
-    range_close(domain, id_number(id), &span);
-    end(domain, span);
+    if (!end_overlapped(domain, id))
+        timed_end(domain, id_number(id), opscope_now_ns());
+}
+
+static void on_task_end_overlapped_ex(const __itt_domain *handle, __itt_clock_domain *clock,
+                                      unsigned long long time, __itt_id id)
+{
+    const struct domain *domain = domain_of(handle);
+    if (!end_overlapped(domain, id))
+        timed_end(domain, id_number(id), clock_convert(clock, time));
 }
 
 static opscope_mark_scope scope_of(__itt_scope scope)
@@ -136,6 +188,14 @@ static void on_marker(const __itt_domain *handle, __itt_id id, __itt_string_hand
         label_mark(domain->categories.marks, string_text(name), scope_of(scope));
 }
 
+static void on_marker_ex(const __itt_domain *handle, __itt_clock_domain *clock,
+                         unsigned long long time, __itt_id id, __itt_string_handle *name,
+                         __itt_scope scope)
+{
+    (void)id, (void)scope;
+    timed_mark(domain_of(handle), string_text(name), clock_convert(clock, time));
+}
+
 #define on_region_begin on_task_begin_overlapped
 #define on_region_end on_task_end_overlapped
 
@@ -148,8 +208,11 @@ const struct hook task_hooks[] = {
     HOOK(task_end_ex),
     HOOK(task_begin_overlapped),
     HOOK(task_end_overlapped),
+    HOOK(task_begin_overlapped_ex),
+    HOOK(task_end_overlapped_ex),
     HOOK(region_begin),
     HOOK(region_end),
     HOOK(marker),
+    HOOK(marker_ex),
     {0},
 };

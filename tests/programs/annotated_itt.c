@@ -132,8 +132,6 @@ static void everything(void)
     __itt_task_end(other);
     __itt_task_begin_fn(domain, __itt_null, __itt_null, (void *)named_function);
     end();
-    __itt_task_begin_ex(domain, NULL, 5, __itt_null, __itt_null, NAME("on another clock"));
-    end();
     __itt_task_begin(domain, __itt_null, __itt_null, NULL);
     end();
     __itt_marker(domain, __itt_null, NAME("here"), __itt_scope_global);
@@ -185,6 +183,40 @@ static void detail(void)
     __itt_formatted_metadata_add(onednn, NAME("%s"), "shapes");
     __itt_task_end(onednn);
     end();
+    task("afterwards");
+}
+
+/* It ticks once a microsecond. */
+static void read_device_clock(__itt_clock_info *info, void *reading)
+{
+    *info = (__itt_clock_info){.clock_freq = 1000000, .clock_base = *(unsigned *)reading};
+}
+
+static void timed(void)
+{
+    unsigned reading = 1000;
+    __itt_clock_domain *clock = __itt_clock_domain_create(read_device_clock, &reading);
+    begin("host");
+    __itt_task_begin_ex(domain, clock, 1010, __itt_null, __itt_null, NAME("kernel"));
+    __itt_task_begin_fn_ex(domain, clock, 1020, numbered(1), __itt_null, (void *)named_function);
+    __itt_task_end_ex(domain, clock, 1025);
+    __itt_task_end_ex(domain, clock, 1050);
+    __itt_task_begin_overlapped_ex(domain, clock, 1030, numbered(1), __itt_null, NAME("copy"));
+    __itt_task_end_overlapped_ex(domain, clock, 1090, numbered(1));
+    __itt_marker_ex(domain, clock, 1100, __itt_null, NAME("done"), __itt_scope_global);
+
+    __itt_task_begin_ex(domain, NULL, 5, __itt_null, __itt_null, NAME("long ago"));
+    end();
+    __itt_task_begin_ex(domain, clock, 1010, __itt_null, __itt_null, NAME("backwards"));
+    __itt_task_end_ex(domain, clock, 1009);
+    __itt_marker_ex(domain, clock, -1ULL, __itt_null, NAME("far ahead"), __itt_scope_global);
+
+    reading = 4000000000;
+    __itt_clock_domain_reset();
+    __itt_marker_ex(domain, clock, reading, __itt_null, NAME("reset"), __itt_scope_global);
+    __itt_task_begin_ex(domain, NULL, __itt_get_timestamp(), __itt_null, __itt_null, NAME("now"));
+    end();
+    __itt_task_end_ex(domain, clock, 0);
 }
 
 static void idle(void)
@@ -198,7 +230,8 @@ static void idle(void)
 int main(int argc, char **argv)
 {
     static const struct scene own[] = {
-        {"everything", everything}, {"pauses", pauses}, {"detail", detail}, {"idle", idle}, {0}};
+        {"everything", everything}, {"pauses", pauses}, {"detail", detail},
+        {"timed", timed},           {"idle", idle},     {0}};
     return play(own, argc, argv);
 }
 #endif
