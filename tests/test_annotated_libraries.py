@@ -89,6 +89,8 @@ def test_pythons_ittapi_whose_pause_leaves_our_spans_alone(script):
             ittapi.thread_set_name("trainer")
             with ittapi.task("outer", domain="train"), ittapi.event("event"):
                 decorated()
+            with opscope.span("keeps the thread's name"):
+                pass
 
         trainer = threading.Thread(target=train)
         trainer.start(), trainer.join()
@@ -104,6 +106,7 @@ def test_pythons_ittapi_whose_pause_leaves_our_spans_alone(script):
         ("ittapi", "first"): 1,
         ("ittapi", "second"): 1,
         ("user", "ours"): 1,
+        ("user", "keeps the thread's name"): 1,
     }
     (first,), (second,) = trace.spans("first"), trace.spans("second")
     assert first.start_ns < second.start_ns < first.end_ns < second.end_ns

@@ -117,6 +117,9 @@ OPSCOPE_API void opscope_adapter_optimizer_step(void);
 OPSCOPE_API void opscope_adapter_optimizer_made(void);
 OPSCOPE_API void opscope_adapter_model_called(void);
 
+/* Whether the calling thread has been named. A name that is only a default must not replace it. */
+OPSCOPE_API bool opscope_adapter_thread_has_name(void);
+
 /* The counter of cpu/0, for malloc() alone: from now on, other allocators get one of their own. */
 OPSCOPE_API opscope_name opscope_adapter_intern_malloc(void);
 

@@ -20,10 +20,7 @@ static PyObject *call_with_name(int (*call)(const char *), PyObject *name)
 
 static PyObject *set_thread_name(PyObject *Py_UNUSED(module), PyObject *name)
 {
-    PyObject *result = call_with_name(opscope_set_thread_name, name);
-    if (result)
-        thread_is_named = true;
-    return result;
+    return call_with_name(opscope_set_thread_name, name);
 }
 
 static PyObject *set_process_name(PyObject *Py_UNUSED(module), PyObject *name)
@@ -34,6 +31,8 @@ static PyObject *set_process_name(PyObject *Py_UNUSED(module), PyObject *name)
 void thread_name_adopt(void)
 {
     thread_is_named = true;
+    if (opscope_adapter_thread_has_name())
+        return;
     PyObject *name = PyObject_CallNoArgs(python_thread_name);
     if (name && name != Py_None)
         Py_XDECREF(call_with_name(opscope_set_thread_name, name));

@@ -259,6 +259,11 @@ static void create_name_key(void)
     has_name_key = pthread_key_create(&name_key, release_thread_name) == 0;
 }
 
+bool opscope_adapter_thread_has_name(void)
+{
+    return producer_self()->name != NULL;
+}
+
 /* The name is kept, as the thread may not record until later, or may go on in a forked child. */
 int opscope_set_thread_name(const char *name)
 {
