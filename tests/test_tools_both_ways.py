@@ -64,8 +64,10 @@ def test_calls_that_do_not_pair_reach_the_other_tool_in_pairs(play, attach, tmp_
 
 def test_a_span_that_is_ended_apart_goes_out_too(play, attach, tmp_path):
     trace = play("itt", "detail", env=attach("nvtx"))
-    assert len(trace.spans()) == 2
-    assert len(Seen(tmp_path / "tools.log", "nvtx").named("convolution")) == 1
+    assert len(trace.spans()) == 3
+    operator, convolution, afterwards = Seen(tmp_path / "tools.log", "nvtx").ranges
+    assert convolution.name == "convolution"
+    assert convolution.ended < operator.ended < afterwards.began
 
 
 @pytest.mark.parametrize("api", [None, *annotated.APIS])

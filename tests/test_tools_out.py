@@ -4,12 +4,14 @@ import importlib.util
 import json
 import os
 import shutil
+import sys
 from collections import Counter
 from types import SimpleNamespace
 
 import pytest
 
 from support import chrome, stand_in_tools
+from support.paths import ROOT
 from support.stand_in_tools import VARIABLES, Seen
 
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
@@ -168,6 +170,22 @@ def test_a_missing_bridge_is_explained(run, program, attached, prefix, tmp_path)
     assert all(f"as {variable} is set" in findings for variable in VARIABLES.values())
 
 
+def test_an_install_needs_no_tools_files_and_finds_those_that_pip_hides(run, tmp_path):
+    assert '\nrequires = ["scikit-build-core>=0.10"]\n' in (ROOT / "pyproject.toml").read_text()
+    run([sys.executable, "-m", "venv", "--without-pip", "venv"])
+    (packages,) = tmp_path.glob("venv/lib/python*/site-packages")
+    headers = packages / "nvidia/cu13/include"
+    (headers / "nvtx3").mkdir(parents=True)
+    (headers / "nvtx3/nvToolsExt.h").touch()
+    (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.path.remove({str(packages)!r})")
+    (tmp_path / "CMakeLists.txt").write_text(
+        f"cmake_minimum_required(VERSION 3.18)\nproject(a NONE)\n"
+        f"include({ROOT}/adapters/find_tools.cmake)\n"
+    )
+    command = ["cmake", "-B", "build", "-L", f"-DPython_EXECUTABLE={tmp_path}/venv/bin/python"]
+    assert f"NVTX_INCLUDE_DIR:PATH={headers}" in run(command, env={"PYTHONPATH": tmp_path}).stdout
+
+
 def test_memory_counters_need_no_journal_or_thread(play, tmp_path):
     result = play("memory", env={"OPSCOPE_JOURNAL_DIR": tmp_path})
     assert result.itt.samples("Memory: gpu/0") == [100, 120, 20, 3]
@@ -232,12 +250,45 @@ def test_pause_and_stop_leave_no_range_open(play, tmp_path):
     assert sorted(name for _, name in totals) == ["resumed", "running"]
 
 
-def test_vtune_follows_autostart_and_a_profile_block(python, attached, seen, tmp_path):
+def test_vtune_follows_autostart(python, attached, seen):
     python("import opscope", env=attached | {"OPSCOPE_AUTOSTART": 1})
     assert seen().itt.calls[0][0] == "resume"
-    (tmp_path / "tools.log").unlink()
-    python("import opscope\nwith opscope.profile('a.json'): pass", env=attached)
-    assert [call[0] for call in seen().itt.calls] == ["resume", "pause"]
+
+
+@pytest.mark.parametrize(
+    ("before", "told"),
+    [
+        ("pass", "resume push pop pause resume push pop"),
+        ("profiler.resume()", "resume push pop pause resume push pop"),
+        ("profiler.pause()", "pause resume push pop pause"),
+        ("profiler.set_state('stop')", "pause resume push pop pause push pop"),
+    ],
+)
+def test_a_profile_block_leaves_the_tools_as_it_found_them(python, attached, seen, before, told):
+    source = f"""
+        import opscope
+        from opscope import profiler
+
+        {before}
+        with opscope.profile("a.json"), opscope.span("inside"):
+            pass
+        with opscope.span("after"):
+            pass
+    """
+    python(source, env=attached)
+    assert [c[0] for c in seen().itt.calls if c[0] not in ("string", "thread")] == told.split()
+
+
+def test_threads_that_are_at_work_at_exit_close_their_ranges(play):
+    result = play("busy_exit")
+    for tool in (result.itt, result.nvtx):
+        assert [r.end_tid == r.tid != r.pid for r in tool.named("whole life")] == [True] * 3
+
+
+def test_a_thread_that_is_stuck_does_not_stop_the_exit(run, program, attached, tmp_path):
+    run([program, "stuck_exit"], env=attached)
+    log = (tmp_path / "tools.log").read_text()
+    assert (log.count("\tpush\t"), log.count("\tpop\t")) == (2, 0)
 
 
 def test_each_process_closes_its_own_ranges_before_the_tool_goes(play):

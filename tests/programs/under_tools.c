@@ -199,6 +199,48 @@ static void forks(void)
     opscope_frame_start(opscope_frame_create(opscope_domain_create("net"), "frame"));
 }
 
+static pthread_barrier_t under_way;
+
+static void *work_for_ever(void *unused)
+{
+    CHECK(opscope_range_push("whole life", 0) == 0);
+    for (bool is_first = true;; is_first = false) {
+        opscope_span span = opscope_begin(op("busy"));
+        brief(user("within"));
+        if (is_first)
+            pthread_barrier_wait(&under_way);
+        usleep(2000);
+        opscope_end(span);
+    }
+    return unused;
+}
+
+static void *block_for_ever(void *unused)
+{
+    opscope_begin(op("stuck"));
+    pthread_barrier_wait(&under_way);
+    pause();
+    return unused;
+}
+
+static void leave_behind(void *(*work)(void *), unsigned count)
+{
+    CHECK(pthread_barrier_init(&under_way, NULL, count + 1) == 0);
+    for (pthread_t thread; count--;)
+        CHECK(pthread_create(&thread, NULL, work, NULL) == 0);
+    pthread_barrier_wait(&under_way);
+}
+
+static void busy_exit(void)
+{
+    leave_behind(work_for_ever, 3);
+}
+
+static void stuck_exit(void)
+{
+    leave_behind(block_for_ever, 1);
+}
+
 static opscope_name in_handler;
 static opscope_span for_handler;
 static atomic_int signals_handled;
@@ -290,9 +332,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*play)(void);
-    } scenes[] = {{"objects", objects},   {"memory", memory}, {"custom", custom},
-                  {"disorder", disorder}, {"states", states}, {"forks", forks},
-                  {"signals", signals}};
+    } scenes[] = {{"objects", objects},   {"memory", memory},       {"custom", custom},
+                  {"disorder", disorder}, {"states", states},       {"forks", forks},
+                  {"signals", signals},   {"busy_exit", busy_exit}, {"stuck_exit", stuck_exit}};
     CHECK(argc > 1);
     for (size_t i = 0; i < sizeof scenes / sizeof *scenes; i++)
         if (strcmp(argv[1], scenes[i].name) == 0)

@@ -311,6 +311,7 @@ static bool is_same_recording(const struct control *a, const struct control *b)
 
 struct opscope_outside {
     struct control control;
+    opscope_state of_tools;
     uint32_t generation;
 };
 
@@ -325,6 +326,7 @@ opscope_outside *control_enter(size_t count, const char *const *keys, const char
         return NULL;
     }
     outside->control = draft = *before;
+    outside->of_tools = tools_followed();
     outside->generation = fork_generation();
     zstd_load();
     bool ok = change_settings(before, count, keys, values, &is_filename_given, error) &&
@@ -349,7 +351,7 @@ bool control_leave(const opscope_outside *outside, struct error *error)
     const struct control *wanted = &outside->control;
     bool was_stopped = wanted->state == OPSCOPE_STOPPED, ok = true;
     struct error later;
-    tools_follow(wanted->state);
+    tools_follow(outside->of_tools);
     draft = controls[OWNER_PROGRAM];
     if (was_stopped || !is_same_recording(wanted, &draft))
         ok = stop(OWNER_PROGRAM, true, error);

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
+#include "base/clock.h"
 #include "base/os.h"
 #include "record/host/producer.h"
 #include "record/host/tool_names.h"
@@ -11,7 +12,7 @@ enum { MAX_RANGES = 1 << SPAN_RANGE_BITS };
 
 /* Masks have a bit for each tool. */
 struct range {
-    _Alignas(64) _Atomic uint64_t span_word; /* opaque[0] of its span, until that ends */
+    _Alignas(64) _Atomic uint64_t span_word; /* word_of() its span, until that ends */
     _Atomic uint32_t next;                   /* plus one: in the free list, or of those put off */
     _Atomic uint32_t holders;                /* the span, and the stack while it is on one */
     _Atomic uint32_t generation;
@@ -33,6 +34,7 @@ static _Atomic uint32_t ranges_used;
 static _Atomic uint64_t free_list; /* the first plus one, below a count of changes */
 static _Atomic uint32_t put_off;   /* the first plus one, of spans that ended in a signal handler */
 static _Atomic uint32_t foreign_ends;
+static _Atomic bool is_closing;
 static pthread_key_t exit_key;
 
 static uint32_t number_of(const struct range *range)
@@ -151,9 +153,17 @@ static void finish(struct tool_thread *thread, struct range *range)
     let_go(range);
 }
 
+static void empty_stack(struct tool_thread *thread, bool goes_on)
+{
+    for (struct range **link = &thread->innermost; *link;)
+        link = unbind(link, (*link)->bound, goes_on);
+}
+
 void tool_ranges_catch_up(void)
 {
     struct tool_thread *thread = &producer_self()->tools;
+    if (is_closing)
+        empty_stack(thread, false);
     for (uint32_t next = put_off ? atomic_exchange(&put_off, 0) : 0; next;) {
         struct range *range = &ranges[next - 1];
         next = range->next;
@@ -168,12 +178,6 @@ void tool_ranges_catch_up(void)
         if (range->has_ended)
             take_off_stack(thread, range);
     }
-}
-
-static void empty_stack(struct tool_thread *thread, bool goes_on)
-{
-    for (struct range **link = &thread->innermost; *link;)
-        link = unbind(link, (*link)->bound, goes_on);
 }
 
 /* It lets the other destructors go first, which may end spans. So may another thread, later. */
@@ -229,7 +233,7 @@ struct range *tool_range_begin(opscope_name name, uint32_t color)
     struct tool_thread *thread = &producer_self()->tools;
     if (!thread->has_exit_hook && !thread->is_exiting)
         thread->has_exit_hook = pthread_setspecific(exit_key, thread) == 0;
-    struct tool_name *known = tool_name_describe(name, USE_RANGE);
+    struct tool_name *known = is_closing ? NULL : tool_name_describe(name, USE_RANGE);
     struct range *range = known ? take() : NULL;
     if (range && !lock_acquire(&range->lock))
         range = NULL;
@@ -245,6 +249,13 @@ struct range *tool_range_begin(opscope_name name, uint32_t color)
     return range;
 }
 
+/* The same for every kind of end that the span may be given. */
+static uint64_t word_of(opscope_span span)
+{
+    return record_word(RECORD_END, span.opaque[0] & OWNER_BITS,
+                       span.opaque[0] >> RECORD_PAYLOAD_SHIFT);
+}
+
 /* A span that is not recorded has no owners. It still has a thread and a rising serial, by which
  * custom operators know theirs. */
 opscope_span tool_range_attach(struct range *range, opscope_span recorded)
@@ -257,15 +268,16 @@ opscope_span tool_range_attach(struct range *range, opscope_span recorded)
         span.opaque[1] = (uint64_t)fork_generation() << 32 | (uint32_t)thread->tid;
     }
     span.opaque[1] |= SPAN_IS_SHOWN | (uint64_t)number_of(range) << SPAN_RANGE_SHIFT;
-    atomic_store_explicit(&range->span_word, span.opaque[0], memory_order_release);
+    atomic_store_explicit(&range->span_word, word_of(span), memory_order_release);
     return span;
 }
 
 void tool_range_end(opscope_span span)
 {
     uint32_t number = span.opaque[1] >> SPAN_RANGE_SHIFT & (MAX_RANGES - 1);
+    uint64_t word = word_of(span);
     if (number >= ranges_used ||
-        !atomic_compare_exchange_strong(&ranges[number].span_word, &span.opaque[0], 0))
+        !atomic_compare_exchange_strong(&ranges[number].span_word, &word, 0))
         return;
     struct tool_call call;
     if (tool_call_enter(&call)) {
@@ -279,9 +291,30 @@ void tool_range_end(opscope_span span)
     while (!atomic_compare_exchange_weak(&put_off, &first, number + 1));
 }
 
+void tool_ranges_start_closing(void)
+{
+    is_closing = true;
+    empty_stack(&producer_self()->tools, false);
+}
+
+static bool is_on_a_stack(struct range *range)
+{
+    if (range->generation != fork_generation() || !lock_acquire(&range->lock))
+        return false;
+    bool is_on_one = range->thread != NULL;
+    lock_release(&range->lock);
+    return is_on_one;
+}
+
+void tool_ranges_await_threads(int64_t deadline_ns)
+{
+    for (struct range *range = ranges + ranges_used; range-- > ranges;)
+        while (monotonic_ns() < deadline_ns && is_on_a_stack(range))
+            sleep_ns(NS_PER_MS);
+}
+
 void tool_ranges_close(void)
 {
-    empty_stack(&producer_self()->tools, false);
     for (struct range *range = ranges + ranges_used; range-- > ranges;)
         if (range->generation == fork_generation() && lock_acquire(&range->lock)) {
             close_loose(range);

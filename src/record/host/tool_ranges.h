@@ -22,6 +22,11 @@ opscope_span tool_range_attach(struct range *range, opscope_span recorded);
 /* For a span with SPAN_IS_SHOWN that began in this process. */
 void tool_range_end(opscope_span span);
 
-/* These two only within a tool_call. Closing leaves what other threads alone may end. */
+/* The rest only within a tool_call. */
 void tool_ranges_catch_up(void);
+
+/* The steps of an exit. After the first no range begins, and each thread ends those that it alone
+ * may, at its next call. The last ends all others. */
+void tool_ranges_start_closing(void);
+void tool_ranges_await_threads(int64_t deadline_ns);
 void tool_ranges_close(void);

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <pthread.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "record/host/allocations.h"
 #include "record/host/host_allocator.h"
@@ -15,10 +16,14 @@
 #include "record/host/tool_names.h"
 #include "record/host/tool_ranges.h"
 
+#define EXIT_PATIENCE_NS NS_PER_S
+
 const struct opscope_bridge *bridges[TOOLS];
 
 static unsigned wanted_classes; /* 0 if no tool is attached */
-static _Atomic bool is_closed;
+static _Atomic bool is_closing, is_closed;
+static _Atomic uint32_t callers; /* threads within a tool_call */
+static _Atomic opscope_state followed = OPSCOPE_RUNNING;
 
 /* A bridge lies beside this library. Loading it does not yet load the tool. */
 static const struct opscope_bridge *load(struct tool_hook hook)
@@ -46,7 +51,7 @@ static void publish(bool is_paused)
     struct process_guard guard;
     if (!process_lock(&guard))
         return;
-    switches_set_tools(is_closed ? 0 : wanted_classes, is_paused);
+    switches_set_tools(is_closing ? 0 : wanted_classes, is_paused);
     process_unlock(&guard);
 }
 
@@ -86,7 +91,9 @@ bool tool_call_enter(struct tool_call *call)
     self->tools.is_calling = true;
     atomic_signal_fence(memory_order_seq_cst);
     call->saved_errno = errno;
-    if (is_in_signal_handler(&self->tools)) {
+    callers++; /* before the second look, so that an exit either sees this call or stops it */
+    if (is_in_signal_handler(&self->tools) || is_closed) {
+        callers--;
         errno = call->saved_errno;
         self->tools.is_calling = false;
         return false;
@@ -100,6 +107,7 @@ bool tool_call_enter(struct tool_call *call)
 
 void tool_call_leave(const struct tool_call *call)
 {
+    callers--;
     allocations_set_own(call->allocated_for_profiler);
     errno = call->saved_errno;
     atomic_signal_fence(memory_order_seq_cst);
@@ -125,12 +133,18 @@ void tools_follow(opscope_state state)
 {
     if (!wanted_classes)
         return;
+    followed = state;
     if (state == OPSCOPE_PAUSED)
         publish(true);
     set_collecting(state == OPSCOPE_RUNNING);
     if (state == OPSCOPE_RUNNING)
         publish(false);
     switches_notify();
+}
+
+opscope_state tools_followed(void)
+{
+    return followed;
 }
 
 void tools_name_thread(const char *name)
@@ -157,15 +171,30 @@ void tools_mark(opscope_name name, opscope_mark_scope scope, const void *caller)
     tool_call_leave(&call);
 }
 
+static void await_other_callers(int64_t deadline_ns)
+{
+    while (callers > 1 && monotonic_ns() < deadline_ns)
+        sleep_ns(NS_PER_MS);
+}
+
+/* Other threads may be running. The tool shuts down next, and must not find them inside it. */
 void tools_close(void)
 {
     struct tool_call call;
     if (!wanted_classes)
         return;
     bool has_entered = tool_call_enter(&call);
-    is_closed = true;
+    is_closing = true;
     publish(false);
     if (has_entered) {
+        int64_t deadline_ns = monotonic_ns() + EXIT_PATIENCE_NS;
+        tool_ranges_start_closing();
+        await_other_callers(deadline_ns);
+        tool_ranges_await_threads(deadline_ns);
+    }
+    is_closed = true;
+    if (has_entered) {
+        await_other_callers(monotonic_ns() + EXIT_PATIENCE_NS);
         tool_ranges_close();
         tool_call_leave(&call);
     }
@@ -173,6 +202,7 @@ void tools_close(void)
 
 void tools_after_fork(void)
 {
+    callers = producer_self()->tools.is_calling;
     tool_ranges_after_fork();
     tool_counters_after_fork();
 }

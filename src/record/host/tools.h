@@ -13,12 +13,15 @@ extern const struct opscope_bridge *bridges[TOOLS];
 void tools_init(void);
 void tools_after_fork(void);
 
-/* Ends the ranges that are open, and calls no tool again. */
+/* Ends the ranges that are open, with a short wait for other threads', and calls no tool again. */
 void tools_close(void);
 
 /* Follows a call by which the program starts, resumes, pauses or stops, whether or not it records.
  */
 void tools_follow(opscope_state state);
+
+/* The last such call. Before any, the tools are taken to be running. */
+opscope_state tools_followed(void);
 
 void tools_name_thread(const char *name);
 
