@@ -34,7 +34,7 @@ static void on_task_begin(const __itt_domain *handle, __itt_id id, __itt_id pare
 static void push_timed(const struct domain *domain, const char *name, int64_t start_ns)
 {
     static _Atomic uint64_t latest_tag;
-    uint64_t tag = latest_tag += 2;
+    uint64_t tag = atomic_fetch_add(&latest_tag, 2) + 2;
     if (stack_push(domain, inert, tag) >= 0)
         timed_begin(domain, tag, name, start_ns);
 }

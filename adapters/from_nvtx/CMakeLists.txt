@@ -4,12 +4,12 @@ if(NOT TARGET tools::nvtx_headers)
 endif()
 
 include(../annotations/annotations.cmake)
-add_annotation_adapter(opscope_from_nvtx tools::nvtx_headers core.c domains.c injection.c threads.c)
+add_annotation_adapter(opscope_from_nvtx tools::nvtx_headers bare_extensions.c core.c domains.c
+                       injection.c threads.c)
 
 if(EXISTS ${NVTX_INCLUDE_DIR}/nvtx3/nvToolsExtCounters.h)
   target_sources(opscope_from_nvtx PRIVATE extensions.c schemas.c)
   target_compile_definitions(opscope_from_nvtx PRIVATE HAVE_NVTX_EXTENSIONS)
 else()
-  target_sources(opscope_from_nvtx PRIVATE bare_extensions.c)
   message(STATUS "NVTX's headers are older than its counters and structured payloads")
 endif()

@@ -28,7 +28,9 @@ static int pop(nvtxDomainHandle_t domain, const void *payloads, size_t count)
     return core_pop(domain);
 }
 
-__attribute__((visibility("default"))) int InitializeInjectionNvtxExtension(struct module *module)
+/* Weak, so that the one in extensions.c wins if that is built. */
+__attribute__((visibility("default"), weak)) int
+InitializeInjectionNvtxExtension(struct module *module)
 {
     if (module->id == PAYLOAD_MODULE && module->version >= FIRST_VERSION &&
         module->version <= LAST_VERSION && module->segment_count &&
