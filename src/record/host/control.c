@@ -281,7 +281,8 @@ static bool stop(enum owner owner, bool closes, struct error *error)
 static bool change_state(enum owner owner, enum control_verb verb, struct error *error)
 {
     draft = controls[owner];
-    if (draft.state != OPSCOPE_STOPPED)
+    if (draft.state != OPSCOPE_STOPPED &&
+        (draft.settings.profile_memory || draft.settings.profile_all))
         allocations_catch_up(owner);
     if (verb == CONTROL_RUN)
         return start(owner, error);
