@@ -146,7 +146,9 @@ ENABLED = """
 def test_what_is_no_tool_leaves_spans_off(run, c_program, attached, tmp_path):
     for tool, variable in VARIABLES.items():
         ours = shutil.copy(attached[variable], tmp_path / f"libopscope_from_{tool}.so")
-        for value in ("", ours, tmp_path / "uninstalled.so", attached[variable]):
+        link = tmp_path / f"link_{tool}.so"
+        link.symlink_to(ours)
+        for value in ("", ours, link, tmp_path / "uninstalled.so", attached[variable]):
             result = run([c_program(ENABLED)], env={variable: value}, check=False)
             assert (result.returncode, result.stderr) == (value == attached[variable], "")
 

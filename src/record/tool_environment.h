@@ -1,6 +1,7 @@
 /* How another profiler shows that it is attached, and which library passes our events on to it. */
 #pragma once
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -26,7 +27,14 @@ static inline struct tool_hook tool_hook_of(enum tool tool)
 static inline bool tool_is_attached(enum tool tool)
 {
     const char *library = secure_getenv(tool_hook_of(tool).variable);
-    return library && library[0] && !text_has_suffix(library, "libopscope_from_itt.so") &&
-           !text_has_suffix(library, "libopscope_from_nvtx.so") &&
-           (!strchr(library, '/') || access(library, R_OK) == 0);
+    char target[PATH_MAX];
+    if (!library || !library[0])
+        return false;
+    if (strchr(library, '/')) {
+        if (access(library, R_OK) != 0 || !realpath(library, target))
+            return false;
+        library = target;
+    }
+    return !text_has_suffix(library, "libopscope_from_itt.so") &&
+           !text_has_suffix(library, "libopscope_from_nvtx.so");
 }
