@@ -7,6 +7,7 @@ import re
 import pytest
 
 from support import chrome, processes, viewers
+from support.jobs import autostart, counts, stats_of
 from support.paths import EXAMPLES
 
 DEVICE = """
@@ -19,6 +20,8 @@ DEVICE = """
             OPSCOPE_SCOPE("model", "forward");
             opscope_job job = opscope_job_submit(opscope_intern("gpu", "sgemm"), stream, NULL, 0);
             opscope_wait wait = opscope_wait_begin_stream(opscope_intern("api", "sync"), stream);
+            if (i)
+                opscope_end(opscope_begin(opscope_intern("api", "poll")));
             int64_t start_ns = opscope_now_ns();
             usleep(1000);
             int64_t end_ns = opscope_now_ns();
@@ -59,6 +62,17 @@ def test_the_arrows_of_jobs_that_a_device_reports(cli, c_program, tmp_path, name
     assert (errors, arrows) == ([], [["sgemm", "sync", 3], ["submit", "sgemm", 3]])
 
 
+def test_an_arrow_passes_a_waits_children_by_in_a_recording_and_its_copy(
+    cli, run, c_program, tmp_path
+):
+    run([c_program(DEVICE)], env=autostart("own.json", tmp_path))
+    cli("convert", "own.json", "-o", "copy.json")
+    for name in "own.json", "copy.json":
+        errors, arrows = viewers.perfetto_sql(tmp_path / name, viewers.IMPORT_ERRORS, ARROWS)
+        assert (errors, arrows) == ([], [["sgemm", "sync", 3], ["submit", "sgemm", 3]])
+        assert set(counts(stats_of(cli, name))) == {"forward", "submit", "sgemm", "sync", "poll"}
+
+
 @pytest.mark.parametrize("name", ["demo.ops", "demo.json"])
 def test_statistics_have_the_time_queued_apart(cli, demo, name):
     spans = chrome.spans(chrome.load_events(demo[1] / "demo.json"))
@@ -94,3 +108,7 @@ def test_the_report_leads_with_what_was_waited_for(cli, demo, tmp_path):
     words = re.sub(r"<.*?>", "", first)
     assert re.match(r"Waitsread_result was blocked for .*? by sgemm\. That is in 20.calls", words)
     assert "compress_logs" not in words
+    items = re.findall(r"<li>(.*?)</li>", (tmp_path / "page.html").read_text())
+    time = next(t for item in items if (t := re.sub(r"<.*?>", "", item)).startswith("Time"))
+    work, waiting = time.split("Waiting is not counted")
+    assert ("read_result" in work, "read_result" in waiting) == (False, True)

@@ -170,8 +170,9 @@ def test_every_thread_has_all_its_jobs_straight_after_clfinish(record, awkward):
     assert counts == {f"opencl/0 queue {i}": 100 if i else 400 for i in range(5)}
     # The commands of a queue that threads share may be learnt of out of order, and get a lane.
     assert len({job.tid for job in jobs if tracks[job.pid, job.tid] != "opencl/0 queue 0"}) == 4
-    for a, b in itertools.pairwise(sorted(jobs, key=lambda job: (job.tid, job.start_ns))):
-        assert a.tid != b.tid or a.end_ns <= b.start_ns or a.start_ns == b.start_ns
+    queued = sorted((tracks[job.pid, job.tid], job.start_ns, job.end_ns) for job in jobs)
+    for (queue, start_ns, end_ns), (next_queue, next_ns, _) in itertools.pairwise(queued):
+        assert queue != next_queue or end_ns <= next_ns or start_ns == next_ns  # across lanes too
 
 
 def test_a_forked_child_leaves_the_jobs_to_its_parent(record):

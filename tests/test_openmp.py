@@ -15,6 +15,7 @@ import pytest
 from support import chrome, processes, viewers, why
 from support.jobs import autostart, counts, stats_of, warnings_in
 from support.paths import EXAMPLES, PROGRAMS
+from support.why_answers import ARROWS
 
 SCENES = PROGRAMS / "openmp_scenes.c"
 QUIET = {"KMP_BLOCKTIME": 0, "OMP_CANCELLATION": "true"}  # spinning is ruinous on a busy machine
@@ -158,9 +159,22 @@ def test_a_writer_follows_the_last_of_many_readers(cli, record):
     assert [int(span.args["job_after"]) for span in trace.named("depend")] == [
         reader.args["job_id"]
     ]
-    assert {"task readers", "task slow"} <= set(
-        causes(why.ask(cli, trace.path), "taskwait collect")
-    )
+    waits = why.ask(cli, trace.path)["waits"]
+    wait = next(wait for wait in waits if short(wait["name"]) == "taskwait collect")
+    found = {short(job["name"]) for job in wait["causes"] + wait["meanwhile"]}
+    assert {"task readers", "task slow"} <= found
+
+
+def test_a_task_that_the_waiting_thread_runs_is_not_blocked_time(cli, record):
+    trace = record("helped")
+    (span,), (task,) = trace.named("taskwait collect"), trace.named("task slow")
+    wait = next(w for w in why.ask(cli, trace.path)["waits"] if w["name"] == span.name)
+    assert wait["total_ns"] == span.duration_ns - task.duration_ns
+    assert [(job["name"], job["ns"]) for job in wait["meanwhile"]] == [
+        (task.name, task.duration_ns)
+    ]
+    _, arrows = viewers.perfetto_import(trace.path, ARROWS)
+    assert [task.name, span.name, 1] in arrows
 
 
 def test_a_hang_names_the_task_that_was_stuck(cli, record):

@@ -155,6 +155,23 @@ def test_an_executors_waits_blame_the_slow_job(cli, python_script, tmp_path, kin
     assert ["slow", "futures.as_completed", 1] in arrows
 
 
+def test_a_cancelled_call_leaves_the_answer_whole(python, cli):
+    python("""
+        import concurrent.futures as futures
+        gate = threading.Event()
+        with opscope.profile("a.json"), opscope.traced(futures.ThreadPoolExecutor(1)) as pool:
+            pool.submit(gate.wait)
+            never = pool.submit(print)
+            assert never.cancel() and never.cancel()
+            gate.set()
+    """)
+    answer = json.loads(cli("why", "a.json", "--format", "json").stdout)
+    assert ([wait["name"] for wait in answer["waits"]], answer["partial"]) == (
+        ["Executor.shutdown"],
+        [],
+    )
+
+
 def test_futures_behave_as_before_and_giving_up_is_told(python, cli, tmp_path):
     python("""
         import asyncio, concurrent.futures as futures, gc, weakref

@@ -87,7 +87,7 @@ def test_a_call_that_waits_for_mxnets_engine_does_not_lead(report):
     events = [span("MXNDArrayWaitAll", 0, 110, "MXNET_C_API"), span("dot", 0, 100, tid=2)]
     assert report(events).findings["Time"] == (
         "dot takes 100.0% of the traced time. That is 100 \u00b5s of 100 \u00b5s, in 1 call. "
-        "Waiting for the engine is not counted, such as 110 \u00b5s in MXNDArrayWaitAll."
+        "Waiting is not counted, such as 110 \u00b5s in MXNDArrayWaitAll."
     )
     assert report(events[:1]).findings["Time"].startswith("MXNDArrayWaitAll takes 100.0%")
 

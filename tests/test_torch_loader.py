@@ -45,18 +45,15 @@ def test_the_slow_dataset_is_blamed_and_another_loaders_prefetch_is_not(cli, tmp
     causes = blamed(cli, "a.json")
     assert [name for name in causes["next(DataLoader)"] if name != "worker start"] == ["Slow"]
     assert causes["iter(DataLoader)"] == ["Slow"]
-    errors, arrows = viewers.perfetto_sql(tmp_path / "a.pftrace", viewers.IMPORT_ERRORS, ARROWS)
-    assert errors == []
-    assert ["Slow", "next(DataLoader)", 7] in arrows
-    assert ["submit", "Slow", 9] in arrows
-    # In JSON, a wait that began before its batch did gets the arrow on its last child.
-    into_waits = """
-        select count(*) from flow join slice a on a.id = slice_out join slice b on b.id = slice_in
-          left join slice parent on parent.id = b.parent_id
-         where a.name = 'Slow' and 'next(DataLoader)' in (b.name, parent.name)
-    """
-    errors, count = viewers.perfetto_sql(tmp_path / "a.json", viewers.IMPORT_ERRORS, into_waits)
-    assert (errors, count) == ([], [[7]])
+    for name in "a.json", "a.pftrace":
+        errors, arrows = viewers.perfetto_sql(tmp_path / name, viewers.IMPORT_ERRORS, ARROWS)
+        assert errors == []
+        assert ["Slow", "next(DataLoader)", 7] in arrows
+        assert ["submit", "Slow", 9] in arrows
+    table = cli("why", "a.ops").stdout
+    assert "DataLoader worker" in table
+    assert "pt_data_worker" not in table
+    assert "queued by enumerate(DataLoader)" not in table
 
 
 def test_every_kind_of_loader_is_linked_rightly_and_gives_the_same(run, cli, tmp_path):

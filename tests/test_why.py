@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 
 import pytest
 
@@ -146,13 +147,47 @@ def test_each_cause_says_how_it_held_the_wait_up(ask):
     }
 
 
-def test_a_job_run_while_waiting_is_blamed_only_if_it_outlasts_what_was_awaited(ask):
+def test_a_thread_that_runs_jobs_while_it_waits_is_not_blocked(ask, cli):
     trace = Trace()
     trace.job(2, 1, "awaited", 0, 50)
     trace.job(1, 2, "early help", 10, 20)
     trace.job(1, 3, "late help", 40, 70)
     trace.wait(1, "taskwait", 5, 75, [1])
-    assert why.causes_us(ask(trace)) == {"taskwait": {"awaited": 35, "late help": 30, IDLE: 5}}
+    answer = ask(trace)
+    assert why.causes_us(answer) == {"taskwait": {"awaited": 25, IDLE: 5}}
+    meanwhile = [(job["name"], job["ns"]) for job in answer["waits"][0]["meanwhile"]]
+    assert meanwhile == [("late help", 30_000), ("early help", 10_000)]
+    line = "   40.0 us more  not blocked, but running late help, and others\n"
+    assert line in cli("why", "trace.json").stdout
+    rows = csv.DictReader(io.StringIO(cli("why", "trace.json", "--format", "csv").stdout))
+    assert [(r["name"], int(r["ns"])) for r in rows if r["section"] == "meanwhile"] == meanwhile
+    # Only the job that outlasted what was awaited made the thread late.
+    path = {part["name"]: part["ns"] / 1000 for part in answer["critical_path"]["causes"]}
+    assert path == {"(in no span)": 5, "awaited": 35, "late help": 30, IDLE: 5}
+
+
+def test_a_wait_that_gave_up_is_explained_though_a_later_one_has_passed_that_way(ask):
+    trace = Trace()
+    trace.job(2, 1, "first", 0, 40)
+    trace.job(3, 2, "second", 50, 90, after=[1])
+    trace.job(4, 3, "awaited", 90, 100, after=[2])
+    trace.wait(1, "get", 10, 30, [3])
+    trace.wait(1, "get", 80, 100, [3])
+    assert why.causes_us(ask(trace)) == {"get": {"first": 20, "second": 10, "awaited": 10}}
+
+
+def test_a_job_in_another_process_is_placed_there_and_credited_to_the_users_span(ask):
+    trace = Trace()
+    for kind, name in [("process_name", "loader 0"), ("thread_name", "pt_data_worker")]:
+        trace.events.append({"ph": "M", "name": kind, "pid": 7, "tid": 7, "args": {"name": name}})
+    trace.span(1, "user", "epoch", 0, 60)
+    trace.span(1, "operator", "enumerate(DataLoader)#_Iter.__next__", 1, 5)
+    trace.submit(1, 1, 2)
+    trace.run((7, 7), 1, "Images", 10, 50)
+    trace.wait(1, "next", 10, 50, [1])
+    answer = ask(trace)
+    assert answer["waits"][0]["causes"][0]["explanation"] == "ran on loader 0, queued by epoch"
+    assert [row["name"] for row in answer["busy"]] == ["loader 0"]
 
 
 def test_a_barrier_blames_the_late_thread_and_not_those_that_wait_with_it(ask):
@@ -162,7 +197,7 @@ def test_a_barrier_blames_the_late_thread_and_not_those_that_wait_with_it(ask):
         trace.wait(thread, "barrier", arrival, 60, waits_for_stream="team")
     trace.submit(4, 9, 3, job_pool="team")
     trace.run(4, 9, "slow task", 5, 58)
-    assert why.causes_us(ask(trace)) == {"barrier": {"slow task": 48 + 38 + 53, IDLE: 6}}
+    assert why.causes_us(ask(trace)) == {"barrier": {"slow task": 48 + 38, IDLE: 6}}
 
 
 def test_clocks_that_are_off_are_clipped(ask):
@@ -265,8 +300,8 @@ def test_many_waits_on_a_long_chain_and_deep_nesting(ask):
     for n in range(1, count + 1):
         trace.job(2, n, "link", n, n + 1, job_stream="chain")
         trace.wait((2, n), "staggered", n, count + 1, [count])
-        trace.run(3, count + n, "level", 2 * n, 8 * count - 2 * n)
-        trace.wait(3, "nested", 2 * n + 1, 8 * count - 2 * n - 1, [count + n + 1])
+        trace.run((3, n), count + n, "level", 2 * n, 8 * count - 2 * n)
+        trace.wait((3, n), "nested", 2 * n + 1, 8 * count - 2 * n - 1, [count + n + 1])
     trace.run(3, 2 * count + 1, "level", 2 * count + 2, 6 * count - 2)
     found = why.causes_us(ask(trace))
     assert found["staggered"] == {"link": count * (count + 1) // 2}
@@ -390,5 +425,6 @@ def test_a_killed_program_names_its_hung_wait_and_the_job_that_never_ended(cli, 
     work = [cause["name"] for cause in waits["wait_many"]["causes"] if cause["kind"] == "work"]
     assert work == ["slow"]
     table = cli("why", file).stdout
-    assert "in finish (1 call, which NEVER RETURNED)" in table
+    assert re.search(r"blocked at least .* in finish \(1 call, which NEVER RETURNED\)", table)
+    assert "may have lived for a second longer" in " ".join(table.split())
     assert "never ended; ahead in line on gpu/0 stream 7" in table

@@ -38,8 +38,7 @@ size_t cohort_listed(const struct cohort *cohort, opscope_job jobs[COHORT_LISTED
 /* The id of the member that has finished last, or 0. */
 uint64_t cohort_last(const struct cohort *cohort);
 
-/* Ends a wait for all the members, which have finished. `name` is that of its span, or 0 for no
- * arrow. */
+/* Ends a wait for all the members, which have finished. `name` is that of its span. */
 void cohort_end_wait(struct cohort *cohort, opscope_span wait, opscope_name name);
 
 /* For a list. It draws no arrow, and 0 is a job that is not known. */

@@ -309,14 +309,6 @@ static void resume(struct task *task, const ompt_data_t *beneath)
     task->job = opscope_adapter_job(task->id, task->name, 0, 0);
 }
 
-static void interrupt(const ompt_data_t *data, struct task *task)
-{
-    struct context *context = context_of(data);
-    if (context) /* Perfetto would tie an arrow for its wait to this task instead */
-        context->wait_name = 0;
-    resume(task, data);
-}
-
 static void finish(struct task *task)
 {
     if (!task->has_started) /* it was cancelled, and must not seem to be still in the queue */
@@ -343,7 +335,7 @@ void on_task_schedule(ompt_data_t *prior, ompt_task_status_t status, ompt_data_t
         if (leaving && next && leaving->beneath == next)
             suspend(leaving);
         else if (coming)
-            interrupt(prior, coming);
+            resume(coming, prior);
         break;
     case ompt_task_detach:
         if (leaving)

@@ -18,7 +18,7 @@ struct context {
     bool is_in_taskloop;
 
     opscope_span wait;
-    opscope_name wait_name;       /* 0 once the wait is to have no arrow */
+    opscope_name wait_name;
     struct depends *awaited;      /* by a taskwait with depend clauses */
     struct context *outer_waiter; /* in another such, further down this thread's stack */
 };

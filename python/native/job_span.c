@@ -111,7 +111,23 @@ static PyObject *drop_arrow(PyObject *Py_UNUSED(module), PyObject *span)
     Py_RETURN_NONE;
 }
 
+/* Or a later wait for its pool could not tell it from a job whose run was lost. */
+static PyObject *cancelled(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    struct job *job;
+    if (!PyArg_ParseTuple(args, "O!", job_type, &job))
+        return NULL;
+    if (opscope_enabled(job->interned)) {
+        opscope_span span = opscope_begin(opscope_intern("job", "cancel"));
+        opscope_arg_int(span, opscope_intern("", "job_id"),
+                        (int64_t)opscope_adapter_job_id(job->handle));
+        opscope_end(span);
+    }
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef functions[] = {
+    {"cancelled", cancelled, METH_VARARGS, NULL},
     {"wait_span", wait_span, METH_VARARGS, NULL},
     {"waited_for", waited_for, METH_VARARGS, NULL},
     {"drop_arrow", drop_arrow, METH_O, NULL},

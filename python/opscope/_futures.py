@@ -112,6 +112,13 @@ def _traced_future(base: Any) -> Any:
         return error
 
     class Traced(base):  # type: ignore[misc]
+        def cancel(self) -> bool:
+            was_cancelled = self.cancelled()
+            is_cancelled: bool = base.cancel(self)
+            if is_cancelled and not was_cancelled:
+                _native.cancelled(self._opscope_job)
+            return is_cancelled
+
         def result(self, timeout: float | None = None) -> Any:
             try:
                 if not self.done():

@@ -27,7 +27,18 @@ static bool waits_for_engine(const struct stats_row *row, enum span_kind kind)
     return false;
 }
 
-struct time_use find_time_use(const struct stats *stats)
+/* Some names, such as a copy's, block in only a few of their calls. */
+static bool waits_for_jobs(const struct stats_row *row, const struct why_report *why)
+{
+    for (size_t i = 0; why && i < why->wait_count; i++) {
+        const struct why_wait *wait = &why->waits[i];
+        if (strcmp(wait->name, row->name) == 0 && strcmp(wait->category, row->category) == 0)
+            return why->is_bounded || wait->total_ns > row->spans.self_ns / 2;
+    }
+    return false;
+}
+
+struct time_use find_time_use(const struct stats *stats, const struct why_report *why)
 {
     struct time_use use = {0};
     for (size_t i = 0; i < stats->row_count; i++) {
@@ -36,7 +47,7 @@ struct time_use find_time_use(const struct stats *stats)
             continue;
         saturating_add(&use.span_count, row->spans.count);
         enum span_kind kind = span_kind_of(row);
-        if (waits_for_engine(row, kind)) {
+        if (waits_for_engine(row, kind) || waits_for_jobs(row, why)) {
             consider(&use.waits, row);
             continue;
         }

@@ -4,6 +4,7 @@
 #include "analysis/layer_tree.h"
 #include "analysis/memory.h"
 #include "analysis/overview.h"
+#include "analysis/why/why.h"
 
 enum { LEADER_COUNT = 3 };
 
@@ -18,13 +19,14 @@ struct time_use {
     struct leaders host;      /* operators, calls and the like */
     struct leaders operators; /* a part of those */
     struct leaders labels;    /* layers and annotations: time in them that is in nothing else */
-    struct leaders waits;     /* blocked on an engine whose work is counted */
+    struct leaders waits;     /* blocked on work that is counted elsewhere */
     struct leaders device;
     int64_t copy_ns; /* the part of the devices' time that is no kernel */
     int64_t span_count;
 };
 
-struct time_use find_time_use(const struct stats *stats);
+/* `why` may be NULL. */
+struct time_use find_time_use(const struct stats *stats, const struct why_report *why);
 
 struct slow_layer {
     const struct layer *layer; /* that with the most time of its own, or NULL if none has any */

@@ -3,7 +3,6 @@
 #include "base/pattern.h"
 #include "base/quantity.h"
 #include "cli/selection.h"
-#include "format/trace_read.h"
 #include "render/why_render.h"
 
 enum { USUAL_ROWS = 10, OPTION_STEP = 's' };
@@ -56,9 +55,7 @@ static const struct why_report *analyse(struct why *why, struct inputs *inputs, 
     const struct why_report *report =
         inputs_preview(inputs, why_sink(why), error) ? why_finish(why, error) : NULL;
     struct sink *path = report ? why_path_sink(why, step, error) : NULL;
-    bool ok = path &&
-              trace_read(inputs->paths, inputs->count, (struct read_options){0}, path, error) &&
-              why_finish_path(why, error);
+    bool ok = path && inputs_read(inputs, path, error) && why_finish_path(why, error);
     return ok ? report : NULL;
 }
 

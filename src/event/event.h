@@ -31,6 +31,7 @@
 #define NAME_MEMORY_PREFIX "Memory: " /* then the device */
 #define NAME_FOLDED "(other)"
 #define NAME_GAP "gap"
+#define NAME_WAKE "wake"
 
 enum event_kind {
     EVENT_BEGIN,     /* a span began. Most sinks wait for its EVENT_SPAN */

@@ -2,6 +2,7 @@
  *
  *   a submission   "submit" in CATEGORY_JOB: ID, NAME, perhaps STREAM or POOL, perhaps AFTER
  *   a later edge   "depend" in CATEGORY_JOB: ID, AFTER
+ *   a withdrawal   "cancel" in CATEGORY_JOB: ID
  *   a run          any other span with ID: perhaps STREAM or POOL, perhaps QUEUED
  *   a wait         any span with WAITS_FOR, WAITS_FOR_STREAM or WAITS_FOR_ALL
  *
@@ -16,6 +17,7 @@
 #define CATEGORY_JOB "job"
 #define NAME_JOB_SUBMIT "submit"
 #define NAME_JOB_DEPEND "depend"
+#define NAME_JOB_CANCEL "cancel"
 #define NAME_JOB_MORE "more"
 #define NAME_JOB_ARROW "job"
 

@@ -37,10 +37,12 @@ void render_why_csv(const struct why_view *view, struct buffer *out)
     buffer_put_text(out, heading);
     for (size_t i = 0; i < report->wait_count; i++) {
         const struct why_wait *wait = &report->waits[i];
-        for (size_t at = 0; at < wait->cause_count; at++) {
-            const struct why_cause *cause = &wait->causes[at];
-            open_row(out, "wait", wait->name, why_kind_name(cause->kind), cause->category,
-                     cause->name);
+        for (size_t at = 0; at < wait->cause_count + wait->meanwhile_count; at++) {
+            bool is_cause = at < wait->cause_count;
+            const struct why_cause *cause =
+                is_cause ? &wait->causes[at] : &wait->meanwhile[at - wait->cause_count];
+            open_row(out, is_cause ? "wait" : "meanwhile", wait->name, why_kind_name(cause->kind),
+                     cause->category, cause->name);
             put_figures(out, wait->count, cause->ns, wait->total_ns);
             why_put_explanation(&words, cause, false);
             close_row(out, &words);

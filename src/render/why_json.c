@@ -50,15 +50,15 @@ static void put_cause(struct buffer *out, const struct why_cause *cause,
     buffer_put_text(out, "]}");
 }
 
-static void put_causes(struct buffer *out, const struct why_cause *causes, size_t count,
-                       const struct why_path *path)
+static void put_causes(struct buffer *out, const char *key, const struct why_cause *causes,
+                       size_t count, const struct why_path *path)
 {
-    buffer_put_text(out, ", \"causes\": [");
+    buffer_printf(out, ", \"%s\": [", key);
     for (size_t i = 0; i < count; i++) {
         buffer_put_text(out, i ? "," : "");
         put_cause(out, &causes[i], path);
     }
-    buffer_put_text(out, count ? "\n    ]}" : "]}");
+    buffer_put_text(out, count ? "\n    ]" : "]");
 }
 
 static void put_path(struct buffer *out, const struct why_path *path)
@@ -72,7 +72,8 @@ static void put_path(struct buffer *out, const struct why_path *path)
     put_number(out, "tid", path->tid);
     put_number(out, "start_ns", path->window.from_ns);
     put_number(out, "total_ns", path->window.to_ns - path->window.from_ns);
-    put_causes(out, path->parts, path->part_count, path);
+    put_causes(out, "causes", path->parts, path->part_count, path);
+    buffer_put_char(out, '}');
 }
 
 static void put_busy(struct buffer *out, const struct why_report *report)
@@ -119,7 +120,9 @@ void render_why_json(const struct why_view *view, struct buffer *out)
         put_number(out, "count", wait->count);
         put_number(out, "unfinished", wait->unfinished_count);
         put_number(out, "total_ns", wait->total_ns);
-        put_causes(out, wait->causes, wait->cause_count, NULL);
+        put_causes(out, "causes", wait->causes, wait->cause_count, NULL);
+        put_causes(out, "meanwhile", wait->meanwhile, wait->meanwhile_count, NULL);
+        buffer_put_char(out, '}');
     }
     buffer_printf(out, "%s],\n  \"critical_path\":\n    ", report->wait_count ? "\n  " : "");
     if (report->path)

@@ -150,7 +150,9 @@ const char *why_put_note(struct buffer *out, const struct why_report *report, si
         return "bounded";
     }
     if (note == UNFINISHED_WAIT && report->unfinished_waits) {
-        buffer_printf(out, "%s %s never returned, and %s up to the end of the recording.",
+        buffer_printf(out,
+                      "%s %s never returned, and %s up to the end of the recording. A process that "
+                      "was killed may have lived for a second longer.",
                       format_count(report->unfinished_waits).text,
                       report->unfinished_waits == 1 ? "call" : "calls",
                       report->unfinished_waits == 1 ? "counts" : "count");

@@ -146,9 +146,26 @@ static void put_section(const struct section *section, struct buffer *out)
     }
 }
 
+static void put_meanwhile(const struct why_view *view, const struct why_wait *wait,
+                          struct buffer *out)
+{
+    static const char words[] = "not blocked, but running ";
+    if (!wait->meanwhile_count)
+        return;
+    int64_t total_ns = 0;
+    for (size_t i = 0; i < wait->meanwhile_count; i++)
+        saturating_add(&total_ns, wait->meanwhile[i].ns);
+    buffer_printf(out, "%*s more  %s", TIME_WIDTH, format_duration(total_ns).text, words);
+    size_t room = room_after(view, FIGURES_WIDTH + sizeof words, MIN_NAME_WIDTH);
+    put_name(out, wait->meanwhile[0].name, MIN(room, MAX_NAME_WIDTH));
+    buffer_put_text(out, wait->meanwhile[0].never_ended ? ", which never ended" : "");
+    buffer_put_text(out, wait->meanwhile_count > 1 ? ", and others\n" : "\n");
+}
+
 static void put_wait(const struct why_view *view, const struct why_wait *wait, struct buffer *out)
 {
-    buffer_printf(out, "blocked %s in ", format_duration(wait->total_ns).text);
+    buffer_printf(out, "blocked %s%s in ", wait->unfinished_count ? "at least " : "",
+                  format_duration(wait->total_ns).text);
     display_put(out, wait->name, MAX_NAME_WIDTH);
     buffer_printf(out, " (%s %s", format_count(wait->count).text,
                   wait->count == 1 ? "call" : "calls");
@@ -160,6 +177,7 @@ static void put_wait(const struct why_view *view, const struct why_wait *wait, s
     buffer_put_text(out, ")\n");
     put_section(&(struct section){view, wait->causes, wait->cause_count, wait->total_ns, false},
                 out);
+    put_meanwhile(view, wait, out);
 }
 
 static void put_waits(const struct why_view *view, struct buffer *out)

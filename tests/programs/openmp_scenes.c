@@ -97,6 +97,18 @@ APART void awaited(void)
     }
 }
 
+/* The waiting thread runs the task itself, as the other keeps out of the runtime. */
+APART void helped(void)
+{
+#pragma omp parallel num_threads(2)
+    if (omp_get_thread_num() == 0) {
+        slow(0);
+        collect();
+    } else {
+        until(&finished, 1);
+    }
+}
+
 APART void meet(void)
 {
 #pragma omp barrier
@@ -135,6 +147,7 @@ APART void grouped(void)
         {
 #pragma omp task
             slow(0);
+            until(&started, 2); /* or this thread might run it, and not be blocked */
         }
         released++;
     }
@@ -157,6 +170,7 @@ APART void selective(void)
             bystander(1);
             until(&started, 1);
             slow(0);
+            until(&started, 2);
 #pragma omp task depend(inout : cells[0])
             await_cell();
             await_cell();
@@ -343,6 +357,7 @@ int main(int argc, char **argv)
     SCENE(planted);
     SCENE(outlasted);
     SCENE(awaited);
+    SCENE(helped);
     SCENE(late);
     SCENE(grouped);
     SCENE(selective);

@@ -229,6 +229,9 @@ static bool add_bookkeeping(struct job_source *source, struct job_track *track,
         add_submission(source, track, span);
     } else if (strcmp(name, NAME_JOB_DEPEND) == 0) {
         add_edges(source, track, span, JOB_KEY_AFTER, job_of_span(source, span));
+    } else if (strcmp(name, NAME_JOB_CANCEL) == 0) {
+        uint32_t job = job_of_span(source, span);
+        source->graph->items[job].flags |= ITEM_CANCELLED;
     } else {
         return false;
     }

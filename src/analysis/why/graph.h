@@ -17,6 +17,7 @@ enum item_flag {
     ITEM_TIMED = 1 << 3,      /* at least `submitted_ns` is known */
     ITEM_UNFINISHED = 1 << 4, /* it began, and the trace ended first */
     ITEM_POOLED = 1 << 5,     /* its queue is not in order */
+    ITEM_CANCELLED = 1 << 6,
 };
 
 /* A job or a wait. A job with no flags is an id that something named. */
@@ -121,6 +122,15 @@ void graph_await_group(struct graph *graph, uint32_t wait, enum group_kind kind,
 static inline const char *graph_text(const struct graph *graph, uint32_t name)
 {
     return graph->names.names[name].name;
+}
+
+/* A job that was handed to another process's main thread is better placed by that process. */
+static inline uint32_t graph_runner_label(const struct graph *graph, const struct item *job)
+{
+    const struct worker *worker = &graph->workers[job->worker];
+    const struct graph_process *process = &graph->processes[worker->process];
+    bool is_process = worker->process != job->process && worker->tid == process->pid;
+    return is_process && process->label && !worker->is_device ? process->label : worker->label;
 }
 
 static inline bool item_is_job(const struct item *item)

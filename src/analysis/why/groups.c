@@ -271,7 +271,8 @@ static uint32_t shelf_of(struct graph *graph, const struct item *item, enum grou
     if (item->flags & ITEM_WAIT)
         return item->queue && graph->groups[item->queue].kind == kind ? 2 * item->queue + 1 : 0;
     uint32_t label = kind == GROUP_QUEUE ? item->queue : kind == GROUP_DEVICE ? item->device : 0;
-    if (!item_is_job(item) || (!label && kind != GROUP_PROCESS))
+    bool has_left = (item->flags & (ITEM_CANCELLED | ITEM_RAN)) == ITEM_CANCELLED;
+    if (!item_is_job(item) || has_left || (!label && kind != GROUP_PROCESS))
         return 0;
     uint32_t group = graph_group(graph, kind, item->process, label);
     return kind != GROUP_PROCESS || graph->groups[group].is_awaited ? 2 * group : 0;

@@ -114,6 +114,7 @@ static void measure_workers(struct graph *graph)
         }
         rows[job->worker].job_count +=
             job->start_ns <= until_ns && job->end_ns >= graph->interval.from_ns;
+        rows[job->worker].name = graph_text(graph, graph_runner_label(graph, job));
         saturating_add(&rows[job->worker].busy_ns, MAX(own_ns, 0));
     }
     for (size_t i = 1; rows && i < graph->worker_count; i++) {
@@ -122,12 +123,9 @@ static void measure_workers(struct graph *graph)
             continue;
         uint32_t at =
             GRAPH_ADD(graph, graph->busy_rows, graph->busy_row_count, graph->busy_row_capacity);
-        graph->busy_rows[at] = (struct why_busy){RESOURCE_WORKER,
-                                                 graph_text(graph, worker->label),
-                                                 graph->processes[worker->process].pid,
-                                                 worker->tid,
-                                                 rows[i].job_count,
-                                                 rows[i].busy_ns};
+        graph->busy_rows[at] = (struct why_busy){
+            RESOURCE_WORKER, rows[i].name,      graph->processes[worker->process].pid,
+            worker->tid,     rows[i].job_count, rows[i].busy_ns};
     }
     free(rows);
 }

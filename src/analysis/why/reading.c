@@ -34,13 +34,14 @@ static uint8_t key_of(const char *name)
     return key;
 }
 
-static bool is_runtime(const char *category)
+static bool is_runtime(const struct name *name)
 {
+    static const char loader[] = "enumerate(DataLoader)#";
     static const char *const runtimes[] = {"cuda_runtime", "cuda_driver", "cuda", "opencl"};
     for (size_t i = 0; i < COUNT_OF(runtimes); i++)
-        if (strcasecmp(category, runtimes[i]) == 0)
+        if (strcasecmp(name->category, runtimes[i]) == 0)
             return true;
-    return false;
+    return strncmp(name->name, loader, strlen(loader)) == 0;
 }
 
 static const struct known_name *know_name(struct reading *reading, const struct stream *stream,
@@ -55,7 +56,7 @@ static const struct known_name *know_name(struct reading *reading, const struct 
     bool is_on_host = strncmp(name->device, "cpu", strlen("cpu")) == 0;
     *known = (struct known_name){
         .is_known = true,
-        .is_runtime_call = is_runtime(name->category),
+        .is_runtime_call = is_runtime(name),
         .is_frame = role == ROLE_FRAME || role == ROLE_OPTIMIZER_STEP,
         .key = key_of(name->name),
         .name = graph_name(reading->graph, text_of(name->category), text_of(name->name)),

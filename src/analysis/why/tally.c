@@ -62,8 +62,9 @@ static uint32_t place_of(struct graph *graph, const struct item *job, enum why_h
         return job->device;
     if (how == HOW_STREAM_AHEAD || (how != HOW_WORKER_AHEAD && is_on_stream))
         return job->queue;
-    if (worker->label)
-        return worker->label;
+    uint32_t label = graph_runner_label(graph, job);
+    if (label)
+        return label;
     char text[32];
     snprintf(text, sizeof text, "thread %lld", (long long)worker->tid);
     return graph_label(graph, text_of(text));

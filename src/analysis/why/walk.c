@@ -134,18 +134,20 @@ static uint32_t charge_root(struct walk *walk, uint32_t below)
     return at;
 }
 
-/* Wakes a root, and whatever sleeps along the line that it passes the blame to. */
+/* Wakes a root, and whatever sleeps along the line that it passes the blame to. A node that is
+ * awake may hang from one that sleeps, so each step is to the root of the tree that it joins. */
 static void settle(struct walk *walk, uint32_t at)
 {
     while (at && !walk->nodes[at].is_awake) {
         struct blame blame = blame_at(walk->graph, walk->nodes[at].item, walk->now_ns);
         uint32_t next = blame.next ? find_node(walk, blame.next, blame.how) : 0;
-        if (next && charge_root(walk, next) == at) {
+        uint32_t root = next ? charge_root(walk, next) : 0;
+        if (root == at) {
             /* It lasts until any part of the loop changes. */
             forest_set_expiry(walk->forest, at, blame.since_ns);
             blame = (struct blame){forest_latest_expiry(walk->forest, next), .kind = WHY_UNKNOWN,
                                    .doubt = DOUBT_CYCLE};
-            next = 0;
+            next = root = 0;
         }
         struct node *node = &walk->nodes[at];
         node->is_awake = true;
@@ -159,7 +161,7 @@ static void settle(struct walk *walk, uint32_t at)
             walk->nodes[next].other = node->item;
             forest_link(walk->forest, at, next);
         }
-        at = next;
+        at = root;
     }
 }
 
@@ -200,11 +202,11 @@ static void open_stretch(struct walk *walk, const struct stretch *stretch)
     uint32_t at = find_node(walk, stretch->wait, HOW_AWAITED);
     if (!at || stretch->window.from_ns >= stretch->window.to_ns)
         return;
-    charge_root(walk, at);
+    uint32_t root = charge_root(walk, at);
     forest_add_weight(walk->forest, at, 1);
     walk->open_count++;
     schedule(walk, (struct change){stretch->window.from_ns, at, true});
-    settle(walk, at);
+    settle(walk, root);
 }
 
 static int compare_ends(const void *left, const void *right)

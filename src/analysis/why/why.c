@@ -52,8 +52,11 @@ void why_destroy(struct why *why)
 {
     if (!why)
         return;
-    for (size_t i = 0; i < why->report.wait_count; i++)
-        causes_free(why->report.waits[i].causes, why->report.waits[i].cause_count);
+    for (size_t i = 0; i < why->report.wait_count; i++) {
+        const struct why_wait *wait = &why->report.waits[i];
+        causes_free(wait->causes, wait->cause_count);
+        causes_free(wait->meanwhile, wait->meanwhile_count);
+    }
     free(why->report.waits);
     path_free(&why->path);
     walk_destroy(why->walk);
@@ -97,6 +100,26 @@ static bool select_wait(const struct why *why, const struct item *wait, struct w
             filter->keeps_thread(filter->context, graph_text(graph, worker->label), worker->tid));
 }
 
+/* Finds the next job that a thread ran within a wait, from the child `*next` on. `rest` is what is
+ * left of the wait, and is left with what follows that job. */
+static bool take_job_within(const struct graph *graph, struct stretch *rest, uint32_t *next,
+                            struct charge *charge)
+{
+    const struct item *wait = &graph->items[rest->wait];
+    while (*next < wait->child_count) {
+        uint32_t at = graph->children[wait->first_child + (*next)++];
+        const struct item *job = &graph->items[at];
+        struct window run = {MAX(job->start_ns, rest->window.from_ns),
+                             MIN(job->end_ns, rest->window.to_ns)};
+        if (item_is_job(job) && run.from_ns < run.to_ns) {
+            *charge = (struct charge){WHY_WORK, DOUBT_NONE, at, HOW_INLINE, rest->wait, run, 1};
+            rest->window.from_ns = run.to_ns;
+            return true;
+        }
+    }
+    return false;
+}
+
 static void add_stretch(struct graph *graph, struct call *call, struct stretch stretch)
 {
     uint32_t at = GRAPH_ADD(graph, call->stretches, call->count, call->capacity);
@@ -105,7 +128,11 @@ static void add_stretch(struct graph *graph, struct call *call, struct stretch s
     call->stretches[at] = stretch;
     call->row.count++;
     call->row.unfinished_count += !!(graph->items[stretch.wait].flags & ITEM_UNFINISHED);
-    saturating_add(&call->row.total_ns, stretch.window.to_ns - stretch.window.from_ns);
+    int64_t blocked_ns = stretch.window.to_ns - stretch.window.from_ns;
+    struct charge job;
+    for (uint32_t next = 0; take_job_within(graph, &stretch, &next, &job);)
+        blocked_ns -= job.window.to_ns - job.window.from_ns;
+    saturating_add(&call->row.total_ns, blocked_ns);
 }
 
 static int compare_waits(const void *left, const void *right)
@@ -157,11 +184,30 @@ static size_t fold_calls(struct graph *graph, struct call *calls, size_t count)
 
 /* ---- The report ---- */
 
+/* A thread that runs a job while it waits is not blocked, so those runs are cut out. */
+static void set_aside_jobs(struct graph *graph, struct call *call)
+{
+    struct cause_tally tally = {.graph = graph};
+    for (size_t i = 0, count = call->count; i < count; i++) {
+        struct stretch rest = call->stretches[i], before = rest;
+        struct charge job;
+        for (uint32_t next = 0; take_job_within(graph, &rest, &next, &job); before = rest) {
+            cause_tally_charge(&tally, &job);
+            before.window.to_ns = job.window.from_ns;
+            uint32_t at = GRAPH_ADD(graph, call->stretches, call->count, call->capacity);
+            call->stretches[at] = before;
+        }
+        call->stretches[i] = rest;
+    }
+    call->row.meanwhile = cause_tally_take(&tally, &call->row.meanwhile_count);
+}
+
 static void explain(struct why *why, struct call *call)
 {
     struct why_report *report = &why->report;
     struct cause_tally tally = {.graph = &why->graph};
     struct why_wait *wait = &report->waits[report->wait_count++];
+    set_aside_jobs(&why->graph, call);
     *wait = call->row;
     walk_back(why->walk, call->stretches, call->count, cause_tally_charge, &tally);
     free(call->stretches);

@@ -77,6 +77,10 @@ struct why_wait {
     int64_t total_ns;
     struct why_cause *causes; /* longest first */
     size_t cause_count;
+
+    /* The jobs that the thread itself ran in these calls. They are no part of `total_ns`. */
+    struct why_cause *meanwhile;
+    size_t meanwhile_count;
 };
 
 enum why_resource { RESOURCE_DEVICE, RESOURCE_STREAM, RESOURCE_POOL, RESOURCE_WORKER, RESOURCES };

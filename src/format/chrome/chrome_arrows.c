@@ -65,6 +65,8 @@ bool chrome_arrows_put_next(struct chrome_arrows *arrows, struct buffer *out, in
     uint64_t id =
         arrows->arrows_with_id > 1 ? hash_mix(arrows->arrows_with_id << 32, point->id) : point->id;
     struct chrome_place place = chrome_place(point->pid, point->tid, origin_ns);
+    if (!can_move && point->safe_ns < point->time_ns)
+        chrome_put_wake(out, &place, &arrows->names.names[point->name], point->time_ns);
     chrome_put_flow(out, &place, &arrows->names.names[point->name],
                     &(struct event){EVENT_FLOW, .time_ns = arrows->time_ns, .flow = {id, phase}});
     return true;

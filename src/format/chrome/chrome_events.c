@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "event/job.h"
 #include "format/timeline/slices.h"
 
 enum { TIME_MAX_BYTES = 32 };
@@ -207,6 +208,20 @@ void chrome_put_flow(struct buffer *out, const struct chrome_place *place, const
     put_place(out, place, event->time_ns);
     buffer_printf(out, ",\"id\":\"0x%" PRIx64 "\"%s}", event->flow.id,
                   event->flow.phase == FLOW_END ? ",\"bp\":\"e\"" : "");
+}
+
+/* Perfetto ties a point to the top of its thread's stack, where a whole span stays after its end
+ * until another begins. An empty begin and end clear it away. Our reader drops them. */
+void chrome_put_wake(struct buffer *out, const struct chrome_place *place, const struct name *flow,
+                     int64_t time_ns)
+{
+    if (strcmp(flow->category, CATEGORY_JOB) != 0 || strcmp(flow->name, NAME_JOB_ARROW) != 0)
+        return;
+    for (const char *phase = "BE"; *phase; phase++) {
+        put_opening(out, *phase, CATEGORY_PROFILER, NAME_WAKE);
+        put_place(out, place, time_ns);
+        buffer_put_char(out, '}');
+    }
 }
 
 void chrome_put_instant(struct buffer *out, const struct chrome_place *place,

@@ -36,6 +36,11 @@ void chrome_put_counter(struct buffer *out, const struct chrome_place *place,
                         const struct name_table *names, const struct event *event);
 void chrome_put_flow(struct buffer *out, const struct chrome_place *place, const struct name *name,
                      const struct event *event);
+
+/* Goes before a point that follows a child of its span, and does something only for a job's. */
+void chrome_put_wake(struct buffer *out, const struct chrome_place *place, const struct name *flow,
+                     int64_t time_ns);
+
 void chrome_put_instant(struct buffer *out, const struct chrome_place *place,
                         const struct name_table *names, const struct event *event);
 void chrome_put_gap(struct buffer *out, const struct chrome_place *place, int64_t from_ns,

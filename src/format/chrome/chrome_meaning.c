@@ -166,6 +166,9 @@ static void add_whole_span(struct chrome_meaning *meaning)
 
 static void add_begin_or_end(struct chrome_meaning *meaning, enum chrome_kind kind)
 {
+    struct name_key key = name_key_of(&meaning->event);
+    if (text_is(key.category, CATEGORY_PROFILER) && text_is(key.name, NAME_WAKE))
+        return;
     struct chrome_item item = item_of(meaning, kind);
     describe_span(meaning, &item);
     chrome_put_unpaired(meaning->trace, &item);

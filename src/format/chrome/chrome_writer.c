@@ -339,22 +339,29 @@ static void write_events(struct sink *sink, const struct stream *stream, const s
     struct track_place *state = enter_track(chrome, track, &is_new);
     struct chrome_place place = place_on(chrome, state ? state->tid : 0);
     for (const struct event *event = events; event < events + count; event++) {
-        if (event->kind == EVENT_BEGIN && !is_converting)
+        if (event->kind == EVENT_BEGIN && !is_converting) {
+            if (state)
+                state->follows_child = false;
             continue;
+        }
         chrome->text_worth += event_worth(event);
         if (!state || (is_converting && convert_event(chrome, state, track, event)))
             continue;
         if (event->kind == EVENT_SPAN && !(event->flags & SPAN_DETACHED)) {
             write_span(chrome, names, &place, event);
+            state->follows_child = true;
         } else if (event->kind == EVENT_SPAN) {
             struct chrome_place lane = place_on(chrome, lane_for(chrome, state, track, event));
             write_span(chrome, names, &lane, event);
         } else if (event->kind == EVENT_COUNTER) {
             chrome_put_counter(&chrome->text, &place, names, event);
         } else if (event->kind == EVENT_FLOW) {
+            if (state->follows_child)
+                chrome_put_wake(&chrome->text, &place, &names->names[event->name], event->time_ns);
             chrome_put_flow(&chrome->text, &place, &names->names[event->name], event);
         } else if (event->kind == EVENT_INSTANT) {
             chrome_put_instant(&chrome->text, &place, names, event);
+            state->follows_child |= event->scope == SCOPE_THREAD;
         } else if (event->kind == EVENT_GAP) {
             chrome_put_gap(&chrome->text, &place, event->gap.start_ns, event->time_ns,
                            event->gap.dropped);

@@ -158,6 +158,7 @@ struct track_place *places_track(struct places *places, const struct track *trac
         place->tid = choose_tid(places, track);
         place->lane_count = 0;
         place->unfinished_tid = 0;
+        place->follows_child = false;
     }
     return place;
 }

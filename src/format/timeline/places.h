@@ -21,6 +21,7 @@ struct track_place {
     size_t lane_capacity;
     size_t next_far_lane;
     int64_t unfinished_tid; /* 0 until a writer asks places_make_up() for it */
+    bool follows_child;     /* in a recording: the last slice that was begun on it has ended */
 };
 
 /* Set `made_up`, and zero the rest. */

@@ -105,8 +105,8 @@ static void say_waits(const struct page_writer *page, struct buffer *out)
         return;
     const struct why_wait *wait = &why->waits[0];
     start(out, "Waits", timeline_section.id);
-    buffer_printf(out, "%s was blocked for %s", html_name(wait->name).text,
-                  html_duration(wait->total_ns).text);
+    buffer_printf(out, "%s was blocked for %s%s", html_name(wait->name).text,
+                  wait->unfinished_count ? "at least " : "", html_duration(wait->total_ns).text);
     if (wait->causes[0].kind == WHY_WORK)
         buffer_printf(out, ", %s by %s",
                       wait->causes[0].ns > wait->total_ns / 2 ? "mostly" : "first of all",
@@ -170,7 +170,7 @@ static void say_host_time(const struct page_writer *page, struct buffer *out)
                       html_duration(use->labels.self_ns).text,
                       html_name(use->labels.rows[0]->name).text);
     if (leaders != &use->waits && use->waits.rows[0])
-        buffer_printf(out, " Waiting for the engine is not counted, such as %s in %s.",
+        buffer_printf(out, " Waiting is not counted, such as %s in %s.",
                       html_duration(use->waits.rows[0]->spans.self_ns).text,
                       html_name(use->waits.rows[0]->name).text);
     finish(out);

@@ -19,7 +19,7 @@ void page_writer_init(struct page_writer *page, const struct page_content *conte
     const struct stats *stats = content->stats;
     bool has_interval = stats->from_ns <= stats->to_ns;
     *page = (struct page_writer){.content = content,
-                                 .time_use = find_time_use(stats),
+                                 .time_use = find_time_use(stats, content->why),
                                  .from_ns = has_interval ? stats->from_ns : 0,
                                  .duration_ns = has_interval ? stats->to_ns - stats->from_ns : 0};
 }
