@@ -4,7 +4,8 @@ if(NOT TARGET tools::nvtx_headers)
 endif()
 
 include(../annotations/annotations.cmake)
-add_annotation_adapter(opscope_from_nvtx tools::nvtx_headers core.c domains.c injection.c threads.c)
+add_annotation_adapter(opscope_from_nvtx tools::nvtx_headers bare_extensions.c core.c domains.c
+                       injection.c threads.c)
 
 if(EXISTS ${NVTX_INCLUDE_DIR}/nvtx3/nvToolsExtCounters.h)
   target_sources(opscope_from_nvtx PRIVATE extensions.c schemas.c)

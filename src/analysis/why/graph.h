@@ -18,11 +18,12 @@ enum item_flag {
     ITEM_TIMED = 1 << 3,      /* at least `submitted_ns` is known */
     ITEM_UNFINISHED = 1 << 4, /* it began, and the trace ended first */
     ITEM_POOLED = 1 << 5,     /* its queue is not in order */
+    ITEM_CANCELLED = 1 << 6,
 
     /* from_collectives.c sets these. */
-    ITEM_EXCHANGE = 1 << 6, /* its own time is a collective's, once the ranks had come */
-    ITEM_STAND_IN = 1 << 7, /* no job of the program's: an exchange, or what a late rank was in */
-    ITEM_OPAQUE = 1 << 8,   /* its own time is unknown, for want of another rank's trace */
+    ITEM_EXCHANGE = 1 << 7, /* its own time is a collective's, once the ranks had come */
+    ITEM_STAND_IN = 1 << 8, /* no job of the program's: an exchange, or what a late rank was in */
+    ITEM_OPAQUE = 1 << 9,   /* its own time is unknown, for want of another rank's trace */
 };
 
 /* A job or a wait. A job with no flags is an id that something named. */
@@ -127,6 +128,15 @@ void graph_await_group(struct graph *graph, uint32_t wait, enum group_kind kind,
 static inline const char *graph_text(const struct graph *graph, uint32_t name)
 {
     return graph->names.names[name].name;
+}
+
+/* A job that was handed to another process's main thread is better placed by that process. */
+static inline uint32_t graph_runner_label(const struct graph *graph, const struct item *job)
+{
+    const struct worker *worker = &graph->workers[job->worker];
+    const struct graph_process *process = &graph->processes[worker->process];
+    bool is_process = worker->process != job->process && worker->tid == process->pid;
+    return is_process && process->label && !worker->is_device ? process->label : worker->label;
 }
 
 static inline bool item_is_job(const struct item *item)
