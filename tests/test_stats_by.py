@@ -419,7 +419,7 @@ def test_a_trace_without_them_says_how_to_get_them(trace, cli, by, advice):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--by colour", "choose name, layer, shape, thread or step"),
+        ("--by colour", "choose name, layer, shape, thread, rank or step"),
         ("--by layer -f mxnet", "rows by name only"),
         ("--steps 3-2", "such as 5, 5-9 or 5-"),
         ("--steps -2", "such as 5, 5-9 or 5-"),

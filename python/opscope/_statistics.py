@@ -36,8 +36,8 @@ class Statistics(abc.ABC):
 
         `sort_by` is "total", "self", "avg", "min", "max", "count", "p50", "p99" or "name".
         `format` is "table", "json", "csv", "mxnet" or "mxnet-json".
-        `by` is "name", "layer", "shape", "thread" or "step". All but the first, and `skip_steps`,
-        read the trace's file, so a `profile` block must be over.
+        `by` is "name", "layer", "shape", "thread", "rank" or "step". All but the first, and
+        `skip_steps`, read the trace's file, so a `profile` block must be over.
         """
         statistics = self._statistics()
         if by == "name" and not skip_steps:

@@ -16,6 +16,7 @@
 enum { STDERR_PATIENCE_MS = 100 };
 
 static atomic_int mutings;
+static bool (*_Atomic diversion)(const char *text);
 
 bool error_set(struct error *error, const char *format, ...)
 {
@@ -54,7 +55,9 @@ void warn_plain(const char *text)
 {
     int saved_errno = errno;
     struct pollfd target = {.fd = STDERR_FILENO, .events = POLLOUT};
-    if (!mutings && poll(&target, 1, STDERR_PATIENCE_MS) == 1 && target.revents == POLLOUT) {
+    bool (*take)(const char *) = diversion;
+    if (!mutings && !(take && take(text)) && poll(&target, 1, STDERR_PATIENCE_MS) == 1 &&
+        target.revents == POLLOUT) {
         progress_clear();
         struct iovec parts[] = {{"opscope: ", 9}, {(char *)text, strlen(text)}, {"\n", 1}};
         sigset_t fatal, before;
@@ -72,4 +75,9 @@ void warn_plain(const char *text)
 void warnings_mute(bool is_muted)
 {
     mutings += is_muted ? 1 : -1;
+}
+
+void warnings_divert(bool (*take)(const char *text))
+{
+    diversion = take;
 }

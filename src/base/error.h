@@ -30,3 +30,6 @@ void warn_plain(const char *text);
 
 /* For a look at a file that will be read again, so that its faults are told once. */
 void warnings_mute(bool is_muted);
+
+/* From now on each warning is first offered to `take`, on the thread that gives it. */
+void warnings_divert(bool (*take)(const char *text));

@@ -1,5 +1,6 @@
 #include "base/progress.h"
 
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
@@ -11,13 +12,21 @@
 
 enum { QUIET_MS = 500, REDRAW_MS = 100, BAR_CELLS = 20, LINE_BYTES = 120 };
 
-static int64_t next_ns; /* 0 while it is off */
+static bool is_enabled;
+static pthread_t owner; /* the rest is that thread's */
+static int64_t next_ns;
 static bool is_showing;
 
 void progress_enable(void)
 {
-    if (isatty(STDERR_FILENO))
-        next_ns = monotonic_ns() + QUIET_MS * NS_PER_MS;
+    is_enabled = isatty(STDERR_FILENO);
+    owner = pthread_self();
+    next_ns = monotonic_ns() + QUIET_MS * NS_PER_MS;
+}
+
+static bool may_draw(void)
+{
+    return is_enabled && pthread_equal(owner, pthread_self());
 }
 
 /* A line that wraps cannot be redrawn, and a name must not drive the terminal. */
@@ -34,7 +43,7 @@ static void draw(char *line)
 
 void progress_show(const char *what, const char *name, uint64_t done, uint64_t total)
 {
-    if (!next_ns || monotonic_ns() < next_ns)
+    if (!may_draw() || monotonic_ns() < next_ns)
         return;
     next_ns = monotonic_ns() + REDRAW_MS * NS_PER_MS;
     pid_t foreground = tcgetpgrp(STDERR_FILENO);
@@ -57,6 +66,6 @@ void progress_show(const char *what, const char *name, uint64_t done, uint64_t t
 void progress_clear(void)
 {
     static const char erase[] = "\r\x1b[K";
-    if (is_showing)
+    if (may_draw() && is_showing)
         is_showing = write(STDERR_FILENO, erase, sizeof erase - 1) < 0;
 }

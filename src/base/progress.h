@@ -1,9 +1,9 @@
-/* One line on stderr that says how far a command's long work has come. For one thread. */
+/* One line on stderr that says how far a command's long work has come. */
 #pragma once
 
 #include <stdint.h>
 
-/* Nothing is shown until this is called, and only if stderr is a terminal. */
+/* Only the thread that has called this shows anything, and only if stderr is a terminal. */
 void progress_enable(void);
 
 /* `what` is like "reading", and `name` may be NULL. With a `total` of 0, `done` is shown as bytes.

@@ -65,6 +65,16 @@ bool inputs_read(const struct inputs *inputs, struct sink *sink, struct error *e
     return read_all(inputs, false, sink, error);
 }
 
+bool inputs_read_divided(const struct inputs *inputs, const struct divided_analysis *analysis,
+                         void *whole, struct error *error)
+{
+    struct path_list files = {0};
+    bool ok = trace_paths_expand(inputs->paths, inputs->count, &files, error) &&
+              parallel_read(&files, analysis, whole, error);
+    path_list_free(&files);
+    return ok;
+}
+
 bool inputs_preview(struct inputs *inputs, struct sink *sink, struct error *error)
 {
     if (!inputs->copies) {

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "event/sink.h"
+#include "format/parallel_read.h"
 #include "format/trace_read.h"
 
 /* Set `paths` and `count`, and zero the rest. */
@@ -21,5 +22,9 @@ bool inputs_preview(struct inputs *inputs, struct sink *sink, struct error *erro
 
 /* The last reading. */
 bool inputs_read(const struct inputs *inputs, struct sink *sink, struct error *error);
+
+/* The only reading, on several threads. */
+bool inputs_read_divided(const struct inputs *inputs, const struct divided_analysis *analysis,
+                         void *whole, struct error *error);
 
 void inputs_free(struct inputs *inputs);

@@ -4,8 +4,8 @@
 #include "opscope/opscope.h"
 
 static const struct verb *const verbs[] = {
-    &run_verb,  &stats_verb,   &why_verb, &memory_verb, &diff_verb,    &ranks_verb, &report_verb,
-    &view_verb, &convert_verb, &top_verb, &ctl_verb,    &recover_verb, &doctor_verb};
+    &run_verb,  &stats_verb,   &why_verb,    &memory_verb, &diff_verb, &ranks_verb,   &report_verb,
+    &view_verb, &convert_verb, &reduce_verb, &top_verb,    &ctl_verb,  &recover_verb, &doctor_verb};
 
 static void print_overview(FILE *to)
 {

@@ -2,6 +2,7 @@
 
 #include "analysis/ranks/gather.h"
 #include "base/quantity.h"
+#include "cli/divided.h"
 #include "cli/selection.h"
 #include "format/trace_folder.h"
 #include "format/trace_read.h"
@@ -44,10 +45,17 @@ static void ignore_end(struct sink *sink, const struct stream *stream)
     (void)sink, (void)stream;
 }
 
+static bool ignore_summary(struct sink *sink, struct cursor encoded)
+{
+    (void)sink, (void)encoded;
+    return true;
+}
+
 /* Returns how many are left. */
 static size_t keep_readable(const struct path_list *files, const char **paths)
 {
-    struct sink nowhere = {.write = ignore_events, .end = ignore_end, .ignores_args = true};
+    struct sink nowhere = {
+        .write = ignore_events, .end = ignore_end, .summary = ignore_summary, .ignores_args = true};
     size_t count = 0;
     for (size_t i = 0; i < files->count; i++) {
         struct error fault;
@@ -62,10 +70,14 @@ static size_t keep_readable(const struct path_list *files, const char **paths)
     return count;
 }
 
-/* A job that died leaves files that are empty or absent, and is when the answer is most wanted. */
+/* A selection's filters take the files in turn, and start again without those that failed. */
 static bool gather_what_is_readable(const struct request *request, const struct path_list *files,
                                     struct rank_set *set, struct error *error)
 {
+    if (selection_is_all(&request->selection)) {
+        rank_set_init(set);
+        return parallel_read(files, &divided_ranks, set, error);
+    }
     const char **paths = calloc(files->count, sizeof *paths);
     if (!paths)
         return error_no_memory(error);

@@ -1,9 +1,10 @@
+#include "cli/divided.h"
 #include "cli/selection.h"
 #include "event/fork.h"
 #include "event/sieve.h"
 #include "render/breakdown.h"
 
-enum grouping { BY_NAME, BY_LAYER, BY_SHAPE, BY_THREAD, BY_STEP, GROUPINGS };
+enum grouping { BY_NAME, BY_LAYER, BY_SHAPE, BY_THREAD, BY_RANK, BY_STEP, GROUPINGS };
 
 static const struct {
     const char *name;
@@ -14,6 +15,7 @@ static const struct {
     [BY_LAYER] = {"layer", &layer_breakdown, true},
     [BY_SHAPE] = {"shape", &shape_breakdown, false},
     [BY_THREAD] = {"thread", &thread_breakdown, false},
+    [BY_RANK] = {"rank", &rank_breakdown, false},
     [BY_STEP] = {"step", &step_breakdown, true},
 };
 
@@ -24,6 +26,15 @@ struct request {
 };
 
 /* ---- Reading ---- */
+
+/* A selection's filters have one state for the whole trace, so they take it in turn. */
+static bool read_whole(struct selected *trace, const struct divided_analysis *analysis, void *whole,
+                       struct sink *sink, struct error *error)
+{
+    return selection_is_all(trace->selection)
+               ? inputs_read_divided(&trace->inputs, analysis, whole, error)
+               : selected_read(trace, sink, error);
+}
 
 static bool read_both(struct selected *trace, struct stats *stats, struct sink *detail,
                       struct error *error)
@@ -90,13 +101,30 @@ static bool print(const struct request *request, const struct stats *stats, cons
     return print_stats(stdout, stats, table, error);
 }
 
+static bool analyse_ranks(const struct request *request, struct selected *trace,
+                          struct error *error)
+{
+    struct rank_stats *ranks = rank_stats_create();
+    if (!ranks)
+        return error_no_memory(error);
+    bool ok = read_whole(trace, &divided_rank_stats, ranks, &ranks->sink, error);
+    if (ok)
+        rank_stats_finish(ranks);
+    ok = ok && print(request, ranks->all, ranks, error);
+    rank_stats_destroy(ranks);
+    return ok;
+}
+
 static bool analyse(const struct request *request, struct selected *trace, struct stats *stats,
                     struct error *error)
 {
     const struct steps *steps = &trace->steps;
     bool ok;
     if (request->grouping == BY_NAME) {
-        ok = selected_read(trace, stats_sink(stats), error) && print(request, stats, NULL, error);
+        ok = read_whole(trace, &divided_stats, stats, stats_sink(stats), error) &&
+             print(request, stats, NULL, error);
+    } else if (request->grouping == BY_RANK) {
+        ok = analyse_ranks(request, trace, error);
     } else if (request->grouping == BY_LAYER) {
         struct layer_stats layers;
         layer_stats_init(&layers, steps);
@@ -139,7 +167,8 @@ static int parse_request(int argc, char **argv, struct request *request)
     for (int option; (option = verb_next_option(verb, argc, argv, TABLE_LETTERS, options)) != -1;) {
         if (option == 'b' && !parse_grouping(optarg, &request->grouping))
             return verb_usage_error(
-                verb, "cannot group by '%s': choose name, layer, shape, thread or step", optarg);
+                verb, "cannot group by '%s': choose name, layer, shape, thread, rank or step",
+                optarg);
         if (option != 'b' && !take_selection_option(verb, option, &request->selection))
             take_table_option(verb, option, &request->table);
     }
@@ -186,7 +215,7 @@ const struct verb stats_verb = {
             "Prints counts, times and percentiles, for all the files together. A file is .ops or\n"
             "Chrome JSON, plain or gzipped, or a folder of them; - is standard input.\n"
             "\n"
-            "      --by WHAT       name (the default), layer, shape, thread or step\n"
+            "      --by WHAT       name (the default), layer, shape, thread, rank or step\n"
             "  -f, --format F      table (the default), json, csv, mxnet or mxnet-json\n"
             "  -s, --sort KEY      total, self, avg, min, max, count, p50, p99 or name\n"
             "      --ascending     smallest first\n"

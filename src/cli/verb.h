@@ -21,7 +21,8 @@ struct verb {
 };
 
 extern const struct verb run_verb, stats_verb, why_verb, memory_verb, diff_verb, ranks_verb,
-    report_verb, view_verb, convert_verb, top_verb, ctl_verb, recover_verb, doctor_verb;
+    report_verb, view_verb, convert_verb, reduce_verb, top_verb, ctl_verb, recover_verb,
+    doctor_verb;
 
 /* getopt_long, but it answers -h and --help and reports bad options itself, and then exits.
  * Letters that start with "+" stop it at the first word that is not an option. */

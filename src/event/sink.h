@@ -28,4 +28,8 @@ struct sink {
     /* It has no use for arguments, devices or modes, so a source need give only a job's time
      * queued. */
     bool ignores_args;
+
+    /* May be NULL. Like `summary`, for the collectives that a reduced file holds. The stream that
+     * then ends is empty. */
+    bool (*ranks)(struct sink *sink, struct cursor encoded);
 };

@@ -111,6 +111,10 @@ struct stream {
     bool damaged;          /* events are missing, and their number is unknown */
     bool out_of_memory;
 
+    /* In the .ops file that it is read from, or else 0: its id, and how many blocks it has had. */
+    uint64_t stored_id;
+    uint64_t stored_blocks;
+
     struct track **tracks; /* NULL where a track has ended */
     size_t track_count;
     size_t track_capacity;

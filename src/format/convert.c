@@ -36,7 +36,8 @@ static void note_origin(struct sink *sink, const struct stream *stream)
 static bool rewrite(const char *const *paths, size_t count, struct read_options options,
                     const struct format *format, struct output *output, struct error *error)
 {
-    struct origin_finder finder = {{ignore_events, note_origin, accept_summary, true}, INT64_MAX};
+    struct origin_finder finder = {
+        {ignore_events, note_origin, accept_summary, .ignores_args = true}, INT64_MAX};
     struct read_options first_look = {options.skips_parts, .is_fresh = true, .is_quiet = true};
     bool can_read_twice = true;
     for (size_t i = 0; i < count; i++) {
@@ -79,19 +80,14 @@ static bool index_trace(const char *path, struct read_options options, struct op
  * has only a head keeps the result from passing for complete. */
 static void mark_incomplete(struct output *output)
 {
-    struct buffer body = {0}, payload = {0}, block = {0};
-    struct ops_block_header header = {.type = OPS_BLOCK_HEAD, .stream_id = os_random_id()};
-    buffer_append(&body, &(struct ops_loss){0}, sizeof(struct ops_loss));
-    ops_put_record(&payload, OPS_LOSS, &body);
-    ops_put_block(&block, header, &payload, NULL);
+    struct buffer block = {0};
+    ops_put_bare_head(&block, os_random_id(), 0);
     if (block.failed) {
         output->failed = true;
         error_no_memory(&output->error);
     } else {
         output_append(output, block.data, block.size, 0);
     }
-    buffer_free(&body);
-    buffer_free(&payload);
     buffer_free(&block);
 }
 

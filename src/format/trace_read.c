@@ -42,18 +42,7 @@ bool trace_is_ops(const char *path)
     return is_ops;
 }
 
-/* What one call of trace_read() has gathered. The .ops files are read last, all together. */
-struct reading {
-    struct read_options options;
-    struct sink *sink;
-    struct error *error;
-    struct ops_index index;
-    int *copies; /* of those that came through a pipe or gzip, as they must be read by seeking */
-    size_t copy_count;
-    size_t copy_capacity;
-};
-
-static bool add_copy(struct reading *reading, struct input *input)
+static bool add_copy(struct trace_reading *reading, struct input *input)
 {
     if (!ARRAY_RESERVE(reading->copies, reading->copy_capacity, reading->copy_count + 1))
         return error_no_memory(reading->error);
@@ -95,7 +84,7 @@ static const char *mistake_in(struct text head)
     return NULL;
 }
 
-static bool read_by_content(struct reading *reading, int fd, const char *path)
+static bool read_by_content(struct trace_reading *reading, int fd, const char *path)
 {
     struct input *input = input_open(fd, path, reading->error);
     if (!input)
@@ -109,7 +98,7 @@ static bool read_by_content(struct reading *reading, int fd, const char *path)
     return ok;
 }
 
-static bool read_file(struct reading *reading, const char *path, bool has_parts)
+static bool read_file(struct trace_reading *reading, const char *path, bool has_parts)
 {
     bool is_stdin = strcmp(path, "-") == 0;
     const char *name = trace_input_name(path, reading->options);
@@ -161,7 +150,7 @@ static void say_what_is_missing(const char *path, bool has_parts, struct outlook
         warn("'%s' is still in parts. To gather them: opscope recover %s", path, path);
 }
 
-static bool read_with_parts(struct reading *reading, const char *path)
+static bool read_with_parts(struct trace_reading *reading, const char *path)
 {
     struct read_options options = reading->options;
     struct ops_index *index = &reading->index;
@@ -198,20 +187,45 @@ static bool read_with_parts(struct reading *reading, const char *path)
     return ok;
 }
 
+bool trace_reading_add(struct trace_reading *reading, const char *path, struct sink *sink,
+                       struct error *error)
+{
+    reading->sink = sink;
+    reading->error = error;
+    bool ok = read_with_parts(reading, path);
+    ops_index_close(&reading->index);
+    return ok;
+}
+
+bool trace_reading_absorb(struct trace_reading *into, struct trace_reading *from)
+{
+    for (; from->copy_count; from->copy_count--) {
+        if (!ARRAY_RESERVE(into->copies, into->copy_capacity, into->copy_count + 1))
+            return false;
+        into->copies[into->copy_count++] = from->copies[from->copy_count - 1];
+    }
+    return ops_index_absorb(&into->index, &from->index);
+}
+
+void trace_reading_free(struct trace_reading *reading)
+{
+    ops_index_free(&reading->index);
+    for (size_t i = 0; i < reading->copy_count; i++)
+        close(reading->copies[i]);
+    free(reading->copies);
+}
+
 bool trace_read(const char *const *paths, size_t count, struct read_options options,
                 struct sink *sink, struct error *error)
 {
-    struct reading reading = {options, sink, error, .index.skip_payload_check = options.is_fresh};
+    struct trace_reading reading = {options, .index.skip_payload_check = options.is_fresh};
     struct path_list files = {0};
     bool ok = trace_paths_expand(paths, count, &files, error);
     for (size_t i = 0; ok && i < files.count; i++)
-        ok = read_with_parts(&reading, files.paths[i]);
+        ok = trace_reading_add(&reading, files.paths[i], sink, error);
     ok = ok && ops_read_excerpt(&reading.index, options.excerpt, sink, error);
     progress_clear();
-    ops_index_free(&reading.index);
-    for (size_t i = 0; i < reading.copy_count; i++)
-        close(reading.copies[i]);
-    free(reading.copies);
+    trace_reading_free(&reading);
     path_list_free(&files);
     return ok;
 }

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "event/sink.h"
 #include "format/excerpt.h"
+#include "format/ops/ops_index.h"
 
 /* A copy of an input, and what the user called that. */
 struct stand_in {
@@ -34,3 +35,26 @@ const char *trace_input_path(const char *path);
 const char *trace_input_name(const char *path, struct read_options options);
 
 bool trace_is_ops(const char *path);
+
+/* ---- The same, a file at a time ---- */
+
+/* The .ops files so far, which are read last and all together. All zero is empty. */
+struct trace_reading {
+    struct read_options options;
+    struct ops_index index;
+    int *copies; /* of those that came through a pipe or gzip, as they must be read by seeking */
+    size_t copy_count;
+    size_t copy_capacity;
+
+    struct sink *sink; /* these two are of the file in hand */
+    struct error *error;
+};
+
+/* Indexes what is .ops of a file and its parts, and sends the rest to the sink. */
+bool trace_reading_add(struct trace_reading *reading, const char *path, struct sink *sink,
+                       struct error *error);
+
+/* As if the files of `from` had been added to `into`. False without memory. */
+bool trace_reading_absorb(struct trace_reading *into, struct trace_reading *from);
+
+void trace_reading_free(struct trace_reading *reading);

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+enum { READABLE_ROW_WIDTH = 40 }; /* a name with its category */
+
 struct breakdown_row breakdown_row_of(const struct stats_row *row, const void *source)
 {
     const struct span_stats *spans = &row->spans;
@@ -89,6 +91,27 @@ void breakdown_add_line(struct grid *grid, const struct stats_view *view, struct
         format_duration(figures[SORT_P99]),
         format_duration(figures[view->sort_key == SORT_MIN ? SORT_MIN : SORT_MAX])};
     grid_take_line(grid, name, cells);
+}
+
+void breakdown_put_name(struct buffer *out, const struct breakdown_row *row)
+{
+    buffer_put_text(out, *row->name ? row->name : "\"\"");
+    if (*row->category && strcmp(row->category, CATEGORY_OPERATOR) != 0)
+        buffer_printf(out, "  [%s]", row->category);
+}
+
+void breakdown_add_section(struct grid *grid, const struct stats_view *view, struct buffer *heading,
+                           const struct breakdown_row *rows, size_t count, int64_t all_self_ns)
+{
+    struct buffer name = {0};
+    grid->readable_name_width = READABLE_ROW_WIDTH;
+    grid_take_heading(grid, heading);
+    for (const struct breakdown_row *row = rows; row < rows + MIN(count, view->top); row++) {
+        breakdown_put_name(&name, row);
+        breakdown_add_line(grid, view, &name, row, all_self_ns);
+    }
+    if (count > view->top)
+        grid_take_rest(grid, &name, count - view->top, NULL);
 }
 
 void breakdown_put_grid(const struct stats_view *view, struct grid *grid, struct buffer *out)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analysis/layer_stats.h"
+#include "analysis/rank_stats.h"
 #include "analysis/split_stats.h"
 #include "analysis/step_work.h"
 #include "render/grid.h"
@@ -43,6 +44,7 @@ extern const struct breakdown layer_breakdown;  /* of a struct layer_stats, fini
 extern const struct breakdown step_breakdown;   /* of a struct step_work */
 extern const struct breakdown shape_breakdown;  /* of a struct split_stats */
 extern const struct breakdown thread_breakdown; /* likewise */
+extern const struct breakdown rank_breakdown;   /* of a struct rank_stats, finished */
 
 static inline struct field text_field(const char *text)
 {
@@ -71,6 +73,13 @@ int breakdown_compare(const struct stats_view *view, const struct breakdown_row 
 /* A line of a span_grid(). It frees the name. */
 void breakdown_add_line(struct grid *grid, const struct stats_view *view, struct buffer *name,
                         const struct breakdown_row *row, int64_t all_self_ns);
+
+/* With its category, unless it is an operator. */
+void breakdown_put_name(struct buffer *out, const struct breakdown_row *row);
+
+/* A heading, which it frees, and the view's top rows under it. */
+void breakdown_add_section(struct grid *grid, const struct stats_view *view, struct buffer *heading,
+                           const struct breakdown_row *rows, size_t count, int64_t all_self_ns);
 
 /* Prints the grid and frees it. */
 void breakdown_put_grid(const struct stats_view *view, struct grid *grid, struct buffer *out);

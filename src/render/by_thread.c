@@ -6,8 +6,6 @@
 
 #include "render/breakdown.h"
 
-enum { READABLE_ROW_WIDTH = 40 }; /* a name with its category */
-
 static void fill_fields(const void *analysis, const struct breakdown_row *row, struct field *fields)
 {
     (void)analysis;
@@ -83,22 +81,6 @@ static void add_thread(struct grid *grid, const struct stats_view *view,
     grid_take_line(grid, &name, cells);
 }
 
-static void add_section(struct grid *grid, const struct stats_view *view,
-                        const struct breakdown_row *rows, size_t count)
-{
-    const struct split_group *group = rows->source;
-    struct buffer name = name_thread(&group->key);
-    grid_take_heading(grid, &name);
-    for (const struct breakdown_row *row = rows; row < rows + MIN(count, view->top); row++) {
-        buffer_put_text(&name, *row->name ? row->name : "\"\"");
-        if (*row->category && strcmp(row->category, CATEGORY_OPERATOR) != 0)
-            buffer_printf(&name, "  [%s]", row->category);
-        breakdown_add_line(grid, view, &name, row, group->self_ns);
-    }
-    if (count > view->top)
-        grid_take_rest(grid, &name, count - view->top, NULL);
-}
-
 static void put_table(const struct stats_view *view, struct buffer *out)
 {
     struct stats_view order = *view;
@@ -107,13 +89,14 @@ static void put_table(const struct stats_view *view, struct buffer *out)
     struct grid threads = {.columns = {{"spans", 1}, {"busy", 3}, {"of trace", 2}},
                            .column_count = 3};
     struct grid sections = span_grid(view->sort_key);
-    sections.readable_name_width = READABLE_ROW_WIDTH;
     grid_add_heading(&threads, "thread");
     for (size_t first = 0, end = 0; first < view->row_count; first = end) {
         while (end < view->row_count && rows[end].source == rows[first].source)
             end++;
-        add_thread(&threads, view, rows[first].source);
-        add_section(&sections, view, rows + first, end - first);
+        const struct split_group *group = rows[first].source;
+        struct buffer name = name_thread(&group->key);
+        add_thread(&threads, view, group);
+        breakdown_add_section(&sections, view, &name, rows + first, end - first, group->self_ns);
     }
     breakdown_put_grid(view, &threads, out);
     breakdown_put_grid(view, &sections, out);

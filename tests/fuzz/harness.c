@@ -110,8 +110,9 @@ static bool pass_summary(struct sink *sink, struct cursor encoded)
 
 static bool read_checked(trace_reader *reader, int fd, struct sink *sink)
 {
-    struct checker checker = {
-        {check_events, pass_end, sink->summary ? pass_summary : NULL, sink->ignores_args}, sink};
+    struct checker checker = {{check_events, pass_end, sink->summary ? pass_summary : NULL,
+                               .ignores_args = sink->ignores_args},
+                              sink};
     return reader(fd, &checker.sink);
 }
 

@@ -72,6 +72,15 @@ void rank_set_encode(const struct rank_set *set, struct buffer *out)
         put_process(&set->processes[i], out);
 }
 
+void rank_set_drain(struct rank_set *set, struct buffer *out)
+{
+    if (set->process_count || set->has_unplaced_damage)
+        rank_set_encode(set, out);
+    while (set->process_count)
+        rank_process_free(&set->processes[--set->process_count]);
+    set->has_unplaced_damage = false;
+}
+
 /* ---- Decoding ---- */
 
 struct decoder {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/ranks/draft.h"
+#include "analysis/ranks/encoding.h"
 #include "analysis/ranks/from_pytorch.h"
 #include "analysis/saturate.h"
 #include "analysis/span_kinds.h"
@@ -311,16 +312,22 @@ static void end_stream(struct sink *sink, const struct stream *stream)
     gatherer->dropped = 0;
 }
 
+static bool take_reduced(struct sink *sink, struct cursor encoded)
+{
+    return rank_set_merge(CONTAINER_OF(sink, struct gatherer, sink)->set, encoded);
+}
+
 struct gatherer *gatherer_create(struct rank_set *set, enum gather_depth depth)
 {
     struct gatherer *gatherer = malloc(sizeof *gatherer);
     if (!gatherer)
         return NULL;
-    *gatherer = (struct gatherer){.sink = {.write = write_events, .end = end_stream},
-                                  .set = set,
-                                  .depth = depth,
+    *gatherer =
+        (struct gatherer){.sink = {.write = write_events, .end = end_stream, .ranks = take_reduced},
+                          .set = set,
+                          .depth = depth,
 
-                                  .stacks = {.entry_size = sizeof(struct stacked_span)}};
+                          .stacks = {.entry_size = sizeof(struct stacked_span)}};
     steps_init(&gatherer->steps);
     return gatherer;
 }

@@ -64,6 +64,23 @@ static uint32_t read_numbered(const struct ops_numbering *numbering, struct curs
     return body->failed ? 0 : numbering->items[number];
 }
 
+static struct rank read_rank(struct cursor *body)
+{
+    int64_t number = (int64_t)cursor_varint(body);
+    return rank_of(number, (int64_t)cursor_varint(body));
+}
+
+struct rank ops_find_rank(struct cursor payload)
+{
+    struct cursor body;
+    if (!ops_find_record(payload, OPS_PROCESS, &body))
+        return (struct rank){0};
+    cursor_signed(&body);
+    cursor_string(&body);
+    cursor_string(&body);
+    return cursor_varint(&body) & OPS_PROCESS_RANKED ? read_rank(&body) : (struct rank){0};
+}
+
 static bool read_process(struct ops_decoder *decoder, struct cursor *body)
 {
     int64_t pid = cursor_signed(body);
@@ -72,10 +89,8 @@ static bool read_process(struct ops_decoder *decoder, struct cursor *body)
     uint64_t flags = cursor_varint(body);
     decoder->stream->process.has_slow_clock = flags & OPS_PROCESS_SLOW_CLOCK;
     decoder->stream->process.is_guest = flags & OPS_PROCESS_GUEST;
-    if (flags & OPS_PROCESS_RANKED) {
-        int64_t number = (int64_t)cursor_varint(body);
-        decoder->stream->process.rank = rank_of(number, (int64_t)cursor_varint(body));
-    }
+    if (flags & OPS_PROCESS_RANKED)
+        decoder->stream->process.rank = read_rank(body);
     return true;
 }
 

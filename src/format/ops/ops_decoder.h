@@ -56,6 +56,9 @@ int64_t ops_clock_correct(const struct ops_clock *clock, int64_t time_ns);
 /* The body of a payload's first record of this type. */
 bool ops_find_record(struct cursor payload, unsigned type, struct cursor *body);
 
+/* That of a payload's process. */
+struct rank ops_find_rank(struct cursor payload);
+
 /* Takes the three times from the body of an OPS_INTERVAL. */
 void ops_read_interval(struct cursor *body, const struct ops_clock *clock,
                        struct ops_block_facts *facts);

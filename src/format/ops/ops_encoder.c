@@ -436,3 +436,32 @@ void ops_encoder_free(struct ops_encoder *encoder)
     free(encoder->names);
     free(encoder->tracks);
 }
+
+void ops_put_context(struct buffer *payload, const struct stream *stream, int64_t block_from_ns,
+                     bool is_whole)
+{
+    struct buffer body = {0};
+    buffer_put_signed(&body, stream->process.pid);
+    buffer_put_string(&body, stream->process.host);
+    buffer_put_string(&body, stream->process.name);
+    struct rank rank = stream->process.rank;
+    buffer_put_varint(&body, (stream->process.has_slow_clock ? OPS_PROCESS_SLOW_CLOCK : 0) |
+                                 (rank.is_known ? OPS_PROCESS_RANKED : 0) |
+                                 (stream->process.is_guest ? OPS_PROCESS_GUEST : 0));
+    if (rank.is_known) {
+        buffer_put_varint(&body, rank.number);
+        buffer_put_varint(&body, rank.world_size);
+    }
+    ops_put_record(payload, OPS_PROCESS, &body);
+
+    int64_t from_ns = MIN(stream->from_ns, stream->to_ns);
+    buffer_put_varint(&body, (uint64_t)from_ns);
+    buffer_put_varint(&body, (uint64_t)MAX(block_from_ns, from_ns));
+    buffer_put_varint(&body, (uint64_t)stream->to_ns);
+    buffer_put_varint(&body, stream->folded_names);
+    buffer_put_varint(&body, (is_whole ? OPS_INTERVAL_WHOLE : 0) |
+                                 (stream->damaged ? OPS_INTERVAL_DAMAGED : 0) |
+                                 (stream->from_ns > stream->to_ns ? OPS_INTERVAL_EMPTY : 0));
+    ops_put_record(payload, OPS_INTERVAL, &body);
+    buffer_free(&body);
+}

@@ -53,3 +53,7 @@ size_t ops_encoder_size(const struct ops_encoder *encoder);
 void ops_encoder_finish(struct ops_encoder *encoder, struct buffer *payload);
 
 void ops_encoder_free(struct ops_encoder *encoder);
+
+/* Appends the records that open a block. `block_from_ns` may be 0 for the stream's own start. */
+void ops_put_context(struct buffer *payload, const struct stream *stream, int64_t block_from_ns,
+                     bool is_whole);

@@ -138,7 +138,7 @@ static bool scan(struct ops_index *index, uint64_t size, struct error *error)
                     : find_block_magic(index->fd, offset, size);
             if (offset == 0 && version > OPS_VERSION && version < 256)
                 return refuse_version(path, version, error); /* its header may differ too */
-            index->is_damaged = true;
+            index->is_damaged = index->files[index->open_file].is_damaged = true;
             if (piece == PIECE_CUT_SHORT && next == size)
                 warn("'%s' is cut short: its last %" PRIu64 " bytes are skipped", path,
                      size - offset);
@@ -158,7 +158,7 @@ bool ops_index_add_as(struct ops_index *index, const char *path, const char *nam
     if (!ARRAY_RESERVE(index->files, index->file_capacity, index->file_count + 1))
         return error_no_memory(error);
     struct ops_indexed_file *file = &index->files[index->file_count++];
-    *file = (struct ops_indexed_file){strdup(path), strdup(name)};
+    *file = (struct ops_indexed_file){.path = strdup(path), .name = strdup(name)};
     if (!file->path || !file->name)
         return error_no_memory(error);
     if (!open_file(index, index->file_count - 1) || fstat(index->fd, &status) != 0)
@@ -169,6 +169,25 @@ bool ops_index_add_as(struct ops_index *index, const char *path, const char *nam
 bool ops_index_add(struct ops_index *index, const char *path, struct error *error)
 {
     return ops_index_add_as(index, path, path, error);
+}
+
+bool ops_index_absorb(struct ops_index *into, struct ops_index *from)
+{
+    if (!from->file_count)
+        return true;
+    if (!ARRAY_RESERVE(into->files, into->file_capacity, into->file_count + from->file_count) ||
+        !ARRAY_RESERVE(into->blocks, into->block_capacity,
+                       into->block_count + from->block_count + 1))
+        return false;
+    for (size_t i = 0; i < from->block_count; i++) {
+        from->blocks[i].file += into->file_count;
+        into->blocks[into->block_count++] = from->blocks[i];
+    }
+    memcpy(into->files + into->file_count, from->files, from->file_count * sizeof *from->files);
+    into->file_count += from->file_count;
+    into->is_damaged |= from->is_damaged;
+    from->file_count = from->block_count = 0;
+    return true;
 }
 
 /* Events and summaries are numbered together, and come after the blocks that describe them. */
@@ -208,8 +227,9 @@ void ops_index_sort(struct ops_index *index)
 
 void ops_index_warn(const struct ops_index *index, const struct ops_block *block, const char *what)
 {
-    warn("'%s': the block at byte %" PRIu64 " %s", index->files[block->file].name,
-         block->payload_offset - sizeof block->header, what);
+    if (!index->is_quiet)
+        warn("'%s': the block at byte %" PRIu64 " %s", index->files[block->file].name,
+             block->payload_offset - sizeof block->header, what);
 }
 
 bool ops_index_read_stored(struct ops_index *index, const struct ops_block *block,
@@ -245,17 +265,31 @@ bool ops_index_read_payload(struct ops_index *index, const struct ops_block *blo
     return true;
 }
 
-void ops_index_free(struct ops_index *index)
+struct ops_index ops_index_view(const struct ops_index *index)
+{
+    struct ops_index view = *index;
+    view.has_open_file = false;
+    view.stored = view.raw = (struct buffer){0};
+    return view;
+}
+
+void ops_index_close(struct ops_index *index)
 {
     if (index->has_open_file)
         close(index->fd);
+    index->has_open_file = false;
+    buffer_free(&index->stored);
+    buffer_free(&index->raw);
+}
+
+void ops_index_free(struct ops_index *index)
+{
+    ops_index_close(index);
     for (size_t i = 0; i < index->file_count; i++) {
         free(index->files[i].path);
         free(index->files[i].name);
     }
     free(index->files);
     free(index->blocks);
-    buffer_free(&index->stored);
-    buffer_free(&index->raw);
     *index = (struct ops_index){0};
 }

@@ -20,11 +20,13 @@ struct ops_index {
     bool skip_payload_check; /* for files that were written a moment ago */
     bool is_damaged;         /* some bytes belong to no sound block */
     bool has_told_of_deletion;
+    bool is_quiet;       /* about blocks, which will be read again */
     uint64_t sound_size; /* of the last file added, up to the end of its last sound block */
 
     struct ops_indexed_file {
         char *path;
         char *name; /* for messages */
+        bool is_damaged;
     } * files;
     size_t file_count;
     size_t file_capacity;
@@ -49,6 +51,9 @@ bool ops_index_add(struct ops_index *index, const char *path, struct error *erro
 bool ops_index_add_as(struct ops_index *index, const char *path, const char *name,
                       struct error *error);
 
+/* Moves the files and blocks of `from` after those of `into`. False without memory. */
+bool ops_index_absorb(struct ops_index *into, struct ops_index *from);
+
 /* Call after the last file. Drops the copies that an interrupted merge leaves. */
 void ops_index_sort(struct ops_index *index);
 
@@ -59,4 +64,11 @@ bool ops_index_read_payload(struct ops_index *index, const struct ops_block *blo
                             struct cursor *payload);
 
 void ops_index_warn(const struct ops_index *index, const struct ops_block *block, const char *what);
+
+/* The same blocks with a descriptor and buffers of their own, for another thread to read. */
+struct ops_index ops_index_view(const struct ops_index *index);
+
+/* Gives those back, until the next reading. It is all the freeing that a view needs. */
+void ops_index_close(struct ops_index *index);
+
 void ops_index_free(struct ops_index *index);

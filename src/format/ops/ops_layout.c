@@ -46,6 +46,18 @@ void ops_put_block(struct buffer *out, struct ops_block_header header, const str
     memcpy(out->data + header_at, &header, sizeof header);
 }
 
+void ops_put_bare_head(struct buffer *out, uint64_t stream_id, uint64_t sequence)
+{
+    struct buffer body = {0}, payload = {0};
+    struct ops_block_header header = {
+        .type = OPS_BLOCK_HEAD, .stream_id = stream_id, .sequence = sequence};
+    buffer_append(&body, &(struct ops_loss){0}, sizeof(struct ops_loss));
+    ops_put_record(&payload, OPS_LOSS, &body);
+    ops_put_block(out, header, &payload, NULL);
+    buffer_free(&body);
+    buffer_free(&payload);
+}
+
 bool ops_block_header_is_valid(const struct ops_block_header *header)
 {
     return memcmp(header->magic, OPS_BLOCK_MAGIC, sizeof header->magic) == 0 &&

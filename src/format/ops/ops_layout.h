@@ -55,6 +55,8 @@ enum ops_record {
     OPS_JOURNAL,
     OPS_LOSS,
     OPS_CLOCK,
+    OPS_REDUCED,
+    OPS_RANKS,
 };
 
 enum ops_code { OPS_CODE_END, OPS_CODE_EXTRA, OPS_CODE_FIRST_NAME };
@@ -105,5 +107,8 @@ struct zstd_compressor;
 /* Appends a whole block. `header` gives its type, stream and sequence. `compressor` may be NULL. */
 void ops_put_block(struct buffer *out, struct ops_block_header header, const struct buffer *payload,
                    struct zstd_compressor *compressor);
+
+/* Appends a head that reports no loss and names no journal. */
+void ops_put_bare_head(struct buffer *out, uint64_t stream_id, uint64_t sequence);
 
 bool ops_block_header_is_valid(const struct ops_block_header *header);

@@ -8,15 +8,19 @@
 #include "base/codec.h"
 #include "base/progress.h"
 #include "format/ops/ops_excerpt.h"
+#include "format/ops/ops_reduction.h"
 
 enum { MAX_DRIFT_PPB = NS_PER_S / 2 };
 
 struct stream_blocks {
+    uint64_t id;
     const struct ops_block *content; /* events and summaries, in order */
     const struct ops_block *end;
     struct ops_loss loss;
     struct ops_clock clock;
     bool is_damaged;
+    bool has_head;
+    const struct ops_block *reduced; /* the last reduction or seal, or else a promise, or NULL */
 
     /* In an excerpt. */
     int64_t skipped_from_ns; /* if not 0, blocks are left out from here to the first */
@@ -118,7 +122,7 @@ static bool read_content(struct ops_index *index, const struct stream_blocks *bl
         if (has_summary)
             stream->kept_from_ns = ops_block_interval(index, first, &blocks->clock).from_ns;
         is_missing_blocks = !has_summary && stream->sink->summary;
-        if (!stream->sink->summary && !index->has_told_of_deletion)
+        if (!stream->sink->summary && !index->has_told_of_deletion && !index->is_quiet)
             warn("keep_last has deleted the earlier events of '%s': only the rest are used here",
                  index->files[first->file].name);
         index->has_told_of_deletion |= !stream->sink->summary;
@@ -141,7 +145,7 @@ static bool read_content(struct ops_index *index, const struct stream_blocks *bl
             stream_cover(stream, facts.stream_from_ns);
         }
     }
-    if (is_missing_blocks && !index->is_damaged)
+    if (is_missing_blocks && !index->is_damaged && !index->is_quiet)
         warn("'%s' is missing blocks of process %" PRId64, index->files[first->file].name,
              stream->process.pid);
     stream->damaged |= is_missing_blocks;
@@ -153,7 +157,7 @@ static int64_t valid_time(const struct ops_clock *clock, int64_t time_ns)
     return ops_clock_correct(clock, MAX(0, MIN(time_ns, EVENT_TIME_LIMIT_NS - 1)));
 }
 
-static bool read_stream(struct ops_index *index, const struct stream_blocks *blocks,
+static bool read_events(struct ops_index *index, const struct stream_blocks *blocks,
                         struct name_table *names, struct sink *sink, struct error *error)
 {
     struct stream *stream = stream_create(sink, names);
@@ -162,6 +166,8 @@ static bool read_stream(struct ops_index *index, const struct stream_blocks *blo
     struct ops_decoder decoder = {.stream = stream, .names = names, .clock = blocks->clock};
     stream->cut_ns = blocks->cut_ns;
     bool has_content = blocks->content < blocks->end;
+    stream->stored_id = blocks->id;
+    stream->stored_blocks = has_content ? ops_block_reach(&blocks->end[-1].header) : 0;
     bool is_whole = has_content ? read_content(index, blocks, &decoder) : blocks->skipped_from_ns;
     if (blocks->loss.events) {
         int64_t to_ns = valid_time(&blocks->clock, blocks->loss.to_ns);
@@ -169,7 +175,7 @@ static bool read_stream(struct ops_index *index, const struct stream_blocks *blo
                    blocks->loss.events);
         stream_cover(stream, to_ns);
     }
-    stream->damaged |= index->is_damaged || blocks->is_damaged || !(is_whole || blocks->cut_ns);
+    stream->damaged |= blocks->is_damaged || !(is_whole || blocks->cut_ns);
     stream_finish(stream);
     bool ok = !stream->out_of_memory || error_no_memory(error);
     ops_decoder_free(&decoder);
@@ -177,8 +183,34 @@ static bool read_stream(struct ops_index *index, const struct stream_blocks *blo
     return ok;
 }
 
-static bool check_codecs(const struct ops_index *index, struct error *error)
+/* A reduction stands in for the events, unless they are here, and are needed or go further. */
+static bool read_stream(struct ops_index *index, const struct stream_blocks *blocks,
+                        struct name_table *names, struct sink *sink, struct error *error)
 {
+    const struct ops_block *reduced = blocks->reduced;
+    bool has_content = blocks->content < blocks->end;
+    if (!reduced)
+        return read_events(index, blocks, names, sink, error);
+    if (reduced->header.type == OPS_BLOCK_SUMMARY && reduced->header.sequence > OPS_SEAL_SEQUENCE) {
+        bool goes_further = has_content && ops_block_reach(&blocks->end[-1].header) >
+                                               ops_block_reach(&reduced->header);
+        bool is_needed = (has_content || blocks->has_head) && !sink->summary && !sink->ranks;
+        return goes_further || is_needed ? read_events(index, blocks, names, sink, error)
+                                         : ops_reduction_read(index, reduced, names, sink, error);
+    }
+    bool is_unkept = reduced->header.type == OPS_BLOCK_HEAD;
+    if (is_unkept && !index->is_quiet)
+        warn("'%s' is not all of its reduction: it is cut short, or another reducer's file is "
+             "missing or was made from other traces",
+             index->files[reduced->file].name);
+    if (has_content || is_unkept || blocks->is_damaged)
+        return read_events(index, blocks, names, sink, error);
+    return true;
+}
+
+bool ops_read_prepare(struct ops_index *index, struct error *error)
+{
+    ops_index_sort(index);
     for (size_t i = 0; i < index->block_count; i++)
         if (index->blocks[i].header.codec == OPS_CODEC_ZSTD && !zstd_load())
             return error_set(error,
@@ -188,37 +220,90 @@ static bool check_codecs(const struct ops_index *index, struct error *error)
     return true;
 }
 
-/* Finds the next stream from block `at` on, and moves past it. */
-static bool next_stream(struct ops_index *index, size_t *at, struct stream_blocks *blocks)
+static bool makes_a_stream(const struct ops_block *block)
 {
-    while (*at < index->block_count) {
-        const struct ops_block *block = index->blocks + *at;
-        const struct ops_block *end = index->blocks + index->block_count;
-        uint64_t id = block->header.stream_id;
-        bool has_head = false;
-        *blocks = (struct stream_blocks){0};
-        for (; block < end && block->header.stream_id == id && !is_content(block); block++) {
-            has_head |= block->header.type == OPS_BLOCK_HEAD;
-            read_description(index, block, blocks);
+    return is_content(block) || block->header.type == OPS_BLOCK_HEAD;
+}
+
+bool ops_stream_next(const struct ops_index *index, struct ops_stream *stream)
+{
+    for (bool is_found = false; !is_found;) {
+        if (stream->end == index->block_count)
+            return false;
+        *stream = (struct ops_stream){.at = stream->end, .end = stream->end};
+        const struct ops_block *first = &index->blocks[stream->at], *content = NULL;
+        for (; stream->end < index->block_count; stream->end++) {
+            const struct ops_block *block = &index->blocks[stream->end];
+            if (block->header.stream_id != first->header.stream_id)
+                break;
+            is_found |= makes_a_stream(block);
+            content = content || !is_content(block) ? content : block;
         }
-        blocks->content = block;
-        while (block < end && block->header.stream_id == id)
-            block++;
-        blocks->end = block;
-        *at = (size_t)(block - index->blocks);
-        if (has_head || blocks->content < blocks->end)
-            return true;
+        stream->is_trimmed = content && content->header.type == OPS_BLOCK_SUMMARY &&
+                             content->header.sequence && !ops_block_is_reduced(&content->header);
     }
-    return false;
+    return true;
+}
+
+/* Blocks that describe a stream come first, then its content, then any reductions. */
+static struct stream_blocks describe(struct ops_index *index, struct ops_stream stream)
+{
+    const struct ops_block *first = &index->blocks[stream.at], *end = index->blocks + stream.end;
+    struct stream_blocks blocks = {.id = first->header.stream_id, .content = end, .end = end};
+    for (const struct ops_block *block = first; block < end; block++) {
+        blocks.is_damaged |= index->files[block->file].is_damaged;
+        if (ops_block_is_reduced(&block->header)) {
+            blocks.reduced = block;
+            blocks.end = is_content(block) ? MIN(blocks.end, block) : blocks.end;
+        } else if (!is_content(block)) {
+            blocks.has_head |= block->header.type == OPS_BLOCK_HEAD;
+            read_description(index, block, &blocks);
+        }
+        blocks.content = is_content(block) ? MIN(blocks.content, block) : blocks.content;
+    }
+    return blocks;
+}
+
+struct rank ops_stream_rank(struct ops_index *index, struct ops_stream stream)
+{
+    struct cursor payload;
+    bool was_quiet = index->is_quiet, is_sound = false;
+    index->is_quiet = true;
+    for (size_t at = stream.end; !is_sound && at > stream.at; at--)
+        is_sound = ops_index_read_payload(index, &index->blocks[at - 1], &payload);
+    index->is_quiet = was_quiet;
+    return is_sound ? ops_find_rank(payload) : (struct rank){0};
+}
+
+bool ops_stream_read(struct ops_index *index, struct ops_stream stream, struct name_table *names,
+                     struct sink *sink, struct error *error)
+{
+    struct stream_blocks blocks = describe(index, stream);
+    return read_stream(index, &blocks, names, sink, error);
+}
+
+bool ops_has_unplaced_damage(const struct ops_index *index)
+{
+    bool *has_stream = calloc(index->file_count + 1, sizeof *has_stream);
+    if (!has_stream)
+        return index->is_damaged;
+    bool has_any = false, is_unplaced = false;
+    for (size_t i = 0; i < index->block_count; i++)
+        if (makes_a_stream(&index->blocks[i]))
+            has_any = has_stream[index->blocks[i].file] = true;
+    for (size_t i = 0; i < index->file_count; i++)
+        is_unplaced |= !has_any || (index->files[i].is_damaged && !has_stream[i]);
+    free(has_stream);
+    return is_unplaced;
 }
 
 /* One for each stream. `*ranges` stays NULL if there is none. */
 static bool choose_ranges(struct ops_index *index, struct excerpt excerpt,
                           struct ops_range **ranges)
 {
-    struct stream_blocks blocks;
     size_t count = 0, capacity = 0;
-    for (size_t at = 0; next_stream(index, &at, &blocks);) {
+    for (struct ops_stream stream = {0}; ops_stream_next(index, &stream);) {
+        struct stream_blocks blocks = describe(index, stream);
         if (!ARRAY_RESERVE(*ranges, capacity, count + 1))
             return false;
         (*ranges)[count++] = (struct ops_range){blocks.content, blocks.end, blocks.clock, 0};
@@ -239,22 +324,20 @@ bool ops_read_excerpt(struct ops_index *index, struct excerpt excerpt, struct si
                       struct error *error)
 {
     struct name_table names;
-    struct stream_blocks blocks;
     struct ops_range *ranges = NULL;
     size_t count = 0;
     name_table_init(&names);
-    ops_index_sort(index);
     bool ok =
-        check_codecs(index, error) &&
+        ops_read_prepare(index, error) &&
         (!excerpt.max_bytes || choose_ranges(index, excerpt, &ranges) || error_no_memory(error));
-    for (size_t at = 0; ok && next_stream(index, &at, &blocks); count++) {
+    for (struct ops_stream stream = {0}; ok && ops_stream_next(index, &stream); count++) {
+        struct stream_blocks blocks = describe(index, stream);
         if (ranges)
             narrow(index, &blocks, ranges[count]);
         ok = read_stream(index, &blocks, &names, sink, error);
     }
-    /* With nothing to carry the news, an empty stream says that the file is not whole. */
-    if (ok && !count && index->file_count)
-        ok = read_stream(index, &(struct stream_blocks){0}, &names, sink, error);
+    if (ok && ops_has_unplaced_damage(index))
+        ok = stream_send_empty(sink, 0, true) || error_no_memory(error);
     free(ranges);
     name_table_free(&names);
     return ok;

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #include "base/error.h"
-#include "event/sink.h"
+#include "event/stream.h"
 #include "format/excerpt.h"
 #include "format/ops/ops_index.h"
 
@@ -14,3 +14,27 @@ bool ops_read(struct ops_index *index, struct sink *sink, struct error *error);
 
 bool ops_read_excerpt(struct ops_index *index, struct excerpt excerpt, struct sink *sink,
                       struct error *error);
+
+/* ---- The same, a stream at a time ---- */
+
+/* One stream's blocks in the sorted index. */
+struct ops_stream {
+    size_t at;
+    size_t end;
+    bool is_trimmed; /* keep_last has deleted its start */
+};
+
+/* Sorts the index, and fails if its blocks need a library that is missing. */
+bool ops_read_prepare(struct ops_index *index, struct error *error);
+
+/* Moves on from `stream`, which is all zero before the first. It reads nothing. */
+bool ops_stream_next(const struct ops_index *index, struct ops_stream *stream);
+
+/* As its last block has it. It warns of nothing. */
+struct rank ops_stream_rank(struct ops_index *index, struct ops_stream stream);
+
+bool ops_stream_read(struct ops_index *index, struct ops_stream stream, struct name_table *names,
+                     struct sink *sink, struct error *error);
+
+/* Whether the files are not whole, with no stream to carry the news. */
+bool ops_has_unplaced_damage(const struct ops_index *index);

@@ -93,37 +93,6 @@ static bool write_head(struct ops_writer *ops)
     return !ops->block.failed && output_patch(output, 0, ops->block.data, ops->block.size);
 }
 
-static void put_context(struct ops_writer *ops, const struct stream *stream, bool is_whole)
-{
-    struct buffer body = {0};
-    buffer_put_signed(&body, stream->process.pid);
-    buffer_put_string(&body, stream->process.host);
-    buffer_put_string(&body, stream->process.name);
-    struct rank rank = stream->process.rank;
-    buffer_put_varint(&body, (stream->process.has_slow_clock ? OPS_PROCESS_SLOW_CLOCK : 0) |
-                                 (rank.is_known ? OPS_PROCESS_RANKED : 0) |
-                                 (stream->process.is_guest ? OPS_PROCESS_GUEST : 0));
-    if (rank.is_known) {
-        buffer_put_varint(&body, rank.number);
-        buffer_put_varint(&body, rank.world_size);
-    }
-    ops_put_record(&ops->payload, OPS_PROCESS, &body);
-
-    int64_t from_ns = MIN(stream->from_ns, stream->to_ns);
-    /* A converter goes thread by thread, and a later one may have begun before them all. */
-    if (!ops->is_recording && from_ns < ops->written_from_ns)
-        ops->block_from_ns = 0;
-    buffer_put_varint(&body, (uint64_t)from_ns);
-    buffer_put_varint(&body, (uint64_t)MAX(ops->block_from_ns, from_ns));
-    buffer_put_varint(&body, (uint64_t)stream->to_ns);
-    buffer_put_varint(&body, stream->folded_names);
-    buffer_put_varint(&body, (is_whole ? OPS_INTERVAL_WHOLE : 0) |
-                                 (stream->damaged ? OPS_INTERVAL_DAMAGED : 0) |
-                                 (stream->from_ns > stream->to_ns ? OPS_INTERVAL_EMPTY : 0));
-    ops_put_record(&ops->payload, OPS_INTERVAL, &body);
-    buffer_free(&body);
-}
-
 static bool write_block(struct ops_writer *ops, const struct stream *stream, bool is_whole,
                         const struct buffer *summary)
 {
@@ -136,7 +105,10 @@ static bool write_block(struct ops_writer *ops, const struct stream *stream, boo
         ops_encoder_add(&ops->encoder, stream, stream->process_track, &gap, 1);
 
     buffer_clear(&ops->payload);
-    put_context(ops, stream, is_whole);
+    /* A converter goes thread by thread, and a later one may have begun before them all. */
+    if (!ops->is_recording && MIN(stream->from_ns, stream->to_ns) < ops->written_from_ns)
+        ops->block_from_ns = 0;
+    ops_put_context(&ops->payload, stream, ops->block_from_ns, is_whole);
     ops_encoder_finish(&ops->encoder, &ops->payload);
     if (summary) {
         buffer_put_varint(&ops->payload, OPS_SUMMARY);
