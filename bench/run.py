@@ -92,6 +92,7 @@ def main() -> None:
         script_rows("bench_annotations.py", build),
         script_rows("bench_reader.py", build / "bin" / "opscope"),
         script_rows("bench_why.py", build),
+        script_rows("bench_ranks.py", build / "bin" / "opscope"),
         script_rows("bench_cuda.py", build),
     ):
         for row in rows:

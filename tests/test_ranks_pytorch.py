@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support import paths
+from support.large_jobs import answers
 from support.rank_simulation import ask
 
 STEPS, SLOW_RANK = 12, 1
@@ -53,6 +54,16 @@ def gpu_job(folder, described, skew_us=0, lost=()):
         trace = {"distributedInfo": {"rank": rank, "world_size": 3}, "traceEvents": events[rank]}
         (folder / f"rank{rank}.json").write_text(json.dumps(trace))
     return folder
+
+
+def test_a_process_of_several_streams_is_reduced_as_one(cli, tmp_path):
+    (tmp_path / "job").mkdir()
+    gpu_job(tmp_path / "job", described=False)
+    cli("convert", "job", "-o", "all.ops")
+    for original in ("job", "all.ops"):
+        cli("reduce", original, "-o", "small.ops")
+        assert answers(cli, "small.ops") == answers(cli, original)
+        assert ask(cli, "small.ops")["ranks"][1]["causes"][0]["name"] == "sgemm"
 
 
 @pytest.mark.parametrize("described", [True, False])
