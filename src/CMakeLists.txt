@@ -12,7 +12,8 @@ target_link_libraries(opscope_core PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 # links and the interface only grows. nodelete keeps it there for its thread and exit handler.
 file(GLOB host_sources CONFIGURE_DEPENDS record/host/*.c)
 add_library(opscope SHARED ${host_sources})
-target_include_directories(opscope PUBLIC ../include)
+add_library(opscope::opscope ALIAS opscope)
+target_include_directories(opscope PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(opscope PRIVATE opscope_core)
 target_link_options(opscope PRIVATE LINKER:-z,nodelete LINKER:-z,now LINKER:-Bsymbolic-functions
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
@@ -42,5 +43,5 @@ add_executable(opscope_cli ${cli_sources} page_style.c page_script.c)
 target_link_libraries(opscope_cli PRIVATE opscope_core)
 set_target_properties(opscope_cli PROPERTIES OUTPUT_NAME opscope)
 
-install(TARGETS opscope LIBRARY DESTINATION lib)
+install(TARGETS opscope EXPORT opscope LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 install(TARGETS opscope_cli RUNTIME DESTINATION bin)

@@ -1,4 +1,5 @@
-/* Extra entry points for opscope's own adapters and Python package. Not a frozen interface. */
+/* Extra entry points for opscope's own adapters and Python package. Not a frozen interface, but a
+ * function that changes takes a new name: an adapter may meet the library of another release. */
 #ifndef OPSCOPE_ADAPTER_H
 #define OPSCOPE_ADAPTER_H
 

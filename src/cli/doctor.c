@@ -228,16 +228,22 @@ static int examine(void)
 
 static int run(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"cflags", no_argument, NULL, 'c'}, {"libs", no_argument, NULL, 'l'}, {0}};
-    bool wants_cflags = false, wants_libs = false;
+    static const struct option options[] = {{"cflags", no_argument, NULL, 'c'},
+                                            {"libs", no_argument, NULL, 'l'},
+                                            {"prefix", no_argument, NULL, 'p'},
+                                            {0}};
+    bool wants_cflags = false, wants_libs = false, wants_prefix = false;
     for (int option; (option = verb_next_option(&doctor_verb, argc, argv, "", options)) != -1;)
-        *(option == 'c' ? &wants_cflags : &wants_libs) = true;
+        *(option == 'c' ? &wants_cflags : option == 'l' ? &wants_libs : &wants_prefix) = true;
     if (optind < argc)
         return verb_usage_error(&doctor_verb, "doctor takes no '%s'", argv[optind]);
-    if (!wants_cflags && !wants_libs)
+    if (wants_prefix && (wants_cflags || wants_libs))
+        return verb_usage_error(&doctor_verb, "--prefix goes alone");
+    if (!wants_cflags && !wants_libs && !wants_prefix)
         return examine();
     const char *prefix = install_prefix();
+    if (wants_prefix)
+        fputs(prefix, stdout);
     if (wants_cflags)
         printf("-I%s/include%s", prefix, wants_libs ? " " : "");
     if (wants_libs)
@@ -249,12 +255,17 @@ static int run(int argc, char **argv)
 const struct verb doctor_verb = {
     .name = "doctor",
     .summary = "say what works on this machine, and how to get the rest",
-    .help = "Usage: opscope doctor [--cflags] [--libs]\n"
+    .help = "Usage: opscope doctor [OPTION...]\n"
             "\n"
             "Checks the installation, the clock, the journal's place and what each adapter needs.\n"
-            "With --cflags or --libs, it prints the flags to build against this copy instead.\n"
+            "With an option, it prints how to build against this copy instead.\n"
             "\n"
-            "Example:\n"
-            "  cc app.c $(opscope doctor --cflags --libs) -o app\n",
+            "      --cflags  the compiler's flags\n"
+            "      --libs    the linker's flags\n"
+            "      --prefix  the folder for CMAKE_PREFIX_PATH\n"
+            "\n"
+            "Examples:\n"
+            "  cc app.c $(opscope doctor --cflags --libs) -o app\n"
+            "  cmake -B build -DCMAKE_PREFIX_PATH=$(opscope doctor --prefix)\n",
     .run = run,
 };

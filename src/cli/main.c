@@ -3,10 +3,6 @@
 #include "cli/verb.h"
 #include "opscope/opscope.h"
 
-static const struct verb *const verbs[] = {
-    &run_verb,  &stats_verb,   &why_verb,    &memory_verb, &diff_verb, &ranks_verb,   &report_verb,
-    &view_verb, &convert_verb, &reduce_verb, &top_verb,    &ctl_verb,  &recover_verb, &doctor_verb};
-
 static void print_overview(FILE *to)
 {
     fputs("opscope: a profiler for programs that run operators\n"
@@ -20,8 +16,8 @@ static void print_overview(FILE *to)
           "Usage: opscope VERB [OPTION...]\n"
           "\n",
           to);
-    for (size_t i = 0; i < COUNT_OF(verbs); i++)
-        fprintf(to, "  %-9s %s\n", verbs[i]->name, verbs[i]->summary);
+    for (size_t i = 0; verbs[i]; i++)
+        fprintf(to, "  %-11s %s\n", verbs[i]->name, verbs[i]->summary);
     fputs("\n`opscope VERB --help` explains a verb, and `opscope --version` gives the version.\n",
           to);
 }
@@ -29,7 +25,7 @@ static void print_overview(FILE *to)
 static const struct verb *nearest_verb(const char *name)
 {
     const struct verb *nearest = verbs[0];
-    for (size_t i = 1; i < COUNT_OF(verbs); i++)
+    for (size_t i = 1; verbs[i]; i++)
         if (text_distance(name, verbs[i]->name) < text_distance(name, nearest->name))
             nearest = verbs[i];
     return nearest;

@@ -312,7 +312,8 @@ const struct verb report_verb = {
             "Writes the findings in plain sentences, then a table, a flame graph, step times,\n"
             "memory over time and an overview of the timeline. The page needs no network, and is\n"
             "under 5 MB for any trace. A failure leaves an existing OUT as it was.\n"
-            "\n" ALIGN_HELP "\n" SELECTION_HELP "\n"
+            "\n"
+            "  -o, --output OUT      where to write\n" ALIGN_HELP "\n" SELECTION_HELP "\n"
             "Examples:\n"
             "  opscope report profile.ops -o profile.html\n"
             "  opscope report traces/ --skip-steps 2 -o job.html\n",

@@ -9,13 +9,24 @@
 #include "base/progress.h"
 #include "base/quantity.h"
 
+const struct verb *const verbs[] = {&run_verb,     &stats_verb,  &why_verb,        &memory_verb,
+                                    &diff_verb,    &ranks_verb,  &report_verb,     &view_verb,
+                                    &convert_verb, &reduce_verb, &top_verb,        &ctl_verb,
+                                    &recover_verb, &doctor_verb, &completion_verb, NULL};
+
+void verb_put_help(const struct verb *verb, struct buffer *out)
+{
+    buffer_put_text(out, verb->help);
+    if (verb->put_more_help)
+        verb->put_more_help(out);
+}
+
 void verb_print_help(const struct verb *verb)
 {
-    struct buffer more = {0};
-    if (verb->put_more_help)
-        verb->put_more_help(&more);
-    printf("%s%s", verb->help, buffer_text(&more));
-    buffer_free(&more);
+    struct buffer help = {0};
+    verb_put_help(verb, &help);
+    fputs(buffer_text(&help), stdout);
+    buffer_free(&help);
 }
 
 int verb_next_option(const struct verb *verb, int argc, char **argv, const char *letters,

@@ -22,13 +22,16 @@ struct verb {
 
 extern const struct verb run_verb, stats_verb, why_verb, memory_verb, diff_verb, ranks_verb,
     report_verb, view_verb, convert_verb, reduce_verb, top_verb, ctl_verb, recover_verb,
-    doctor_verb;
+    doctor_verb, completion_verb;
+
+extern const struct verb *const verbs[]; /* ends with NULL */
 
 /* getopt_long, but it answers -h and --help and reports bad options itself, and then exits.
  * Letters that start with "+" stop it at the first word that is not an option. */
 int verb_next_option(const struct verb *verb, int argc, char **argv, const char *letters,
                      const struct option *options);
 
+void verb_put_help(const struct verb *verb, struct buffer *out);
 void verb_print_help(const struct verb *verb);
 
 /* Each returns the status to exit with. */

@@ -104,6 +104,15 @@ const char *settings_canonical_key(const char *key)
     return setting ? setting->key : NULL;
 }
 
+const char *settings_choice(const char *key, size_t index)
+{
+    static const char *const booleans[] = {"true", "false"};
+    const struct setting *setting = find(key);
+    if (!setting || index >= COUNT_OF(setting->choices))
+        return NULL;
+    return setting->type == BOOLEAN ? booleans[index] : setting->choices[index];
+}
+
 bool settings_is_process_key(const char *key)
 {
     const struct setting *setting = find(key);

@@ -76,5 +76,8 @@ const char *settings_canonical_key(const char *key);
 
 bool settings_is_process_key(const char *key);
 
+/* The values of a key that has only a few, by index. NULL past the last. */
+const char *settings_choice(const char *key, size_t index);
+
 /* A line for each key: its default and its meaning. */
 void settings_describe(struct buffer *out);
