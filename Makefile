@@ -20,6 +20,8 @@ export OPSCOPE_DEV_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/opscope-dev
 PYTHON = "$(OPSCOPE_DEV_DIR)/venv/bin/python"
 export OPSCOPE_TEST_CONDA_PYTHON ?= $(wildcard $(OPSCOPE_DEV_DIR)/conda-torch/bin/python)
 export OPSCOPE_TEST_MXNET_PYTHON ?= $(wildcard $(OPSCOPE_DEV_DIR)/mxnet/bin/python)
+export OPSCOPE_TEST_OLDEST_PYTHON ?= $(wildcard $(OPSCOPE_DEV_DIR)/oldest-python/bin/python)
+export OPSCOPE_TEST_NEWEST_PYTHON ?= $(wildcard $(OPSCOPE_DEV_DIR)/newest-python/bin/python)
 export OPSCOPE_TEST_LLAMA_BENCH ?= $(wildcard $(OPSCOPE_DEV_DIR)/llama/bin/llama-bench)
 
 MAKEFLAGS += --no-print-directory

@@ -11,7 +11,7 @@ add_executable(async_demo async_demo.c)
 target_link_libraries(async_demo PRIVATE opscope Threads::Threads)
 
 # Only with the tests, so that a plain build needs no C++ compiler.
-if(OPSCOPE_TESTS)
+if(OPSCOPE_TESTS AND NOT CMAKE_CROSSCOMPILING)
   enable_language(CXX)
   add_executable(job_queue job_queue.cpp)
   set_target_properties(job_queue PROPERTIES CXX_STANDARD 11)

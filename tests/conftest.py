@@ -101,10 +101,11 @@ def spawn(tmp_path):
 @pytest.fixture
 def cli(run, prefix):
     """cli("stats", path)"""
+    emulator = re.findall("[^;]+", cmake_setting(prefix, "CMAKE_CROSSCOMPILING_EMULATOR"))
 
     def run_opscope(*args, **options):
         __tracebackhide__ = True
-        return run([prefix / "bin" / "opscope", *args], **options)
+        return run([*emulator, prefix / "bin" / "opscope", *args], **options)
 
     return run_opscope
 
@@ -132,11 +133,16 @@ def python(run, python_script):
     return run_python
 
 
+def cmake_setting(prefix, name):
+    cache = prefix / "CMakeCache.txt"
+    found = cache.exists() and re.search(rf"^{name}:\w+=(.+)", cache.read_text(), re.M)
+    return found[1] if found else ""
+
+
 def sanitizer_flags(prefix):
     """A program needs the sanitizers that the library was built with."""
-    cache = prefix / "CMakeCache.txt"
-    found = cache.exists() and re.search(r"^OPSCOPE_SANITIZE:\w+=(.+)", cache.read_text(), re.M)
-    return [f"-fsanitize={found[1]}", "-fno-sanitize-recover=all"] if found else []
+    sanitizers = cmake_setting(prefix, "OPSCOPE_SANITIZE")
+    return [f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"] if sanitizers else []
 
 
 @pytest.fixture(scope="session")

@@ -8,12 +8,13 @@
 #define EXPORTED __attribute__((visibility("default")))
 
 /* All are local: the tracer never communicates, since other ranks may not have it. */
-#define MPI_QUERIES(X)                                                                         \
-    X(Cartdim_get)                                                                             \
-    X(Comm_group)                                                                              \
-    X(Comm_rank) X(Comm_remote_group) X(Comm_size) X(Comm_test_inter)                          \
-        X(Dist_graph_neighbors_count) X(Get_elements_x) X(Graph_neighbors_count) X(Group_free) \
-            X(Group_size) X(Group_translate_ranks) X(Test_cancelled) X(Topo_test) X(Type_size_x)
+#define MPI_QUERIES(X)                                                                 \
+    X(Cartdim_get)                                                                     \
+    X(Comm_group)                                                                      \
+    X(Comm_rank)                                                                       \
+    X(Comm_remote_group) X(Comm_size) X(Comm_test_inter) X(Dist_graph_neighbors_count) \
+        X(Get_elements_x) X(Graph_neighbors_count) X(Group_free) X(Group_size)         \
+            X(Group_translate_ranks) X(Test_cancelled) X(Topo_test) X(Type_size_x)
 
 /* Use these for MPI_COMM_WORLD and its like, which are addresses in a library that we do not link.
  */

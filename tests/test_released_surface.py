@@ -1,0 +1,77 @@
+"""What a release had stays for ever. released/surface.txt lists it, and only ever gains lines."""
+
+import inspect
+import re
+
+from support import paths
+from support.command_help import options, verbs
+
+RELEASED = set((paths.RELEASED / "surface.txt").read_text().splitlines())
+
+
+def check(kind, present):
+    present = {f"{kind} {item}" for item in present}
+    released = {line for line in RELEASED if line.startswith(f"{kind} ")}
+    gone, new = ("\n".join(sorted(lines)) for lines in (released - present, present - released))
+    assert not gone, f"programs that were written against a release need these:\n{gone}"
+    assert not new, f"add these to surface.txt, if they are to be kept for ever:\n{new}"
+
+
+def test_exported_symbols(run, prefix):
+    listing = run(
+        ["nm", "--dynamic", "--defined-only", "--portability", "lib/libopscope.so"], cwd=prefix
+    )
+    names = [line.split()[0] for line in listing.stdout.splitlines()]
+    check("symbol", [name for name in names if not name.startswith("opscope_adapter_")])
+
+
+def test_c_prototypes(run, prefix, tmp_path):
+    source = "#define OPSCOPE_NO_INLINE\n#include <opscope/opscope.h>\n#include <opscope/mxnet.h>\n"
+    run(["gcc", f"-I{prefix}/include", "-aux-info", "found", "-c", "-xc", "-"], input=source)
+    found = (tmp_path / "found").read_text()
+    check("function", re.findall(r"/opscope/\w+\.h:\d+:NC \*/ extern (.*);", found))
+
+
+def test_c_constants_and_sizes(c_program, run, prefix):
+    header = (prefix / "include/opscope/opscope.h").read_text()
+    header = re.sub(r"/\*.*?\*/", "", header, flags=re.DOTALL)
+    enums = " ".join(re.findall(r"typedef enum \{(.*?)\}", header, flags=re.DOTALL))
+    structs = re.findall(r"typedef struct \{.*?\} (\w+);", header, flags=re.DOTALL)
+    values = [*re.findall(r"\w+", enums), *(f"sizeof({name})" for name in structs)]
+    prints = "".join(f'printf("{value} %d\\n", (int){value});' for value in values)
+    source = f"#include <stdio.h>\n#include <opscope/opscope.h>\nint main(void) {{ {prints} }}"
+    check("constant", run([c_program(source)]).stdout.splitlines())
+
+
+def python_surface(path, thing):
+    yield path
+    if inspect.ismodule(thing) or inspect.isclass(thing):
+        inherited = dir(RuntimeError) if inspect.isclass(thing) else []
+        names = getattr(thing, "__all__", None) or [
+            name for name in dir(thing) if name[0] != "_" and name not in inherited
+        ]
+        for name in names:
+            yield from python_surface(f"{path}.{name}", getattr(thing, name))
+    # Whether a built-in has a signature depends on the Python.
+    function = thing.__init__ if inspect.isclass(thing) else thing
+    if inspect.isfunction(function):
+        for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+            shown = parameter.replace(annotation=parameter.empty)
+            where = f"{place}: " if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD else ""
+            if parameter.name != "self":
+                yield f"{path}({where}{shown})"
+
+
+def test_python_names_and_parameters():
+    import opscope
+
+    check("python", python_surface("opscope", opscope))
+
+
+def test_verbs_and_options(cli):
+    listed = [f"{verb} {option}" for verb in verbs(cli) for option in options(cli, verb)]
+    check("command", [*verbs(cli), *listed])
+
+
+def test_settings_and_their_defaults(cli):
+    check("setting", re.findall(r"^  (\w+=\S*)", cli("run", "--help").stdout, flags=re.MULTILINE))
