@@ -1,11 +1,10 @@
-/* The cost of a span through the shared library, with default settings, beside the floor: two
- * reads of the processor's counter and two stores. Each mode prints one JSON object for run.py.
+/* The cost of a span through a tracer's shared library, with default settings, beside the floor:
+ * two reads of the processor's counter and two stores. Each mode prints one JSON object.
  *
  *   burst FILE THREADS        spans in bursts that fit the journal
  *   off FILE                  spans while nothing records
  *   sustained FILE SPANS      the whole process's CPU time, the drain's included
  *   memory FILE SPANS THREADS the most memory added, with 4,096 names */
-#include <opscope/opscope.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,6 +12,11 @@
 #include <time.h>
 
 #include "base/clock.h"
+
+#ifndef TRACER
+#define TRACER "tracers/with_opscope.h"
+#endif
+#include TRACER
 
 enum {
     BURST_SPANS = 40000,
@@ -24,16 +28,8 @@ enum {
     SPANS_A_LAYER = 4,
 };
 
-static opscope_name names[MEMORY_NAMES];
+static tracer_name names[MEMORY_NAMES];
 static pthread_barrier_t barrier;
-
-static void require(bool condition)
-{
-    if (!condition) {
-        fprintf(stderr, "bench_spans: %s\n", opscope_last_error());
-        exit(1);
-    }
-}
 
 static double now_ns(clockid_t clock)
 {
@@ -65,11 +61,11 @@ static NOINLINE double time_floor(void)
     return (now_ns(CLOCK_MONOTONIC) - start_ns) / BURST_SPANS;
 }
 
-static NOINLINE double time_spans(opscope_name name)
+static NOINLINE double time_spans(tracer_name name)
 {
     double start_ns = now_ns(CLOCK_MONOTONIC);
     for (size_t i = 0; i < BURST_SPANS; i++)
-        opscope_end(opscope_begin(name));
+        tracer_end(tracer_begin(name));
     return (now_ns(CLOCK_MONOTONIC) - start_ns) / BURST_SPANS;
 }
 
@@ -86,7 +82,7 @@ static void *run_bursts(void *argument)
         rounds->floor_ns[round] = time_floor();
         rounds->span_ns[round] = time_spans(names[0]);
         if (pthread_barrier_wait(&barrier) != 0) /* one of the threads */
-            require(opscope_dump(false) == 0);
+            tracer_flush();
     }
     return NULL;
 }
@@ -96,8 +92,8 @@ static void run_threads(size_t count, void *(*work)(void *), void *arguments, si
     pthread_t threads[MAX_THREADS];
     pthread_barrier_init(&barrier, NULL, (unsigned)count);
     for (size_t i = 0; i < count; i++)
-        require(pthread_create(&threads[i], NULL, work, (char *)arguments + i * argument_size) ==
-                0);
+        if (pthread_create(&threads[i], NULL, work, (char *)arguments + i * argument_size) != 0)
+            exit(1);
     for (size_t i = 0; i < count; i++)
         pthread_join(threads[i], NULL);
 }
@@ -121,14 +117,14 @@ static void measure_bursts(size_t threads)
 }
 
 /* As a framework nests them: an operator, two inside it, and one inside the second. */
-static void record_layer(const opscope_name *layer)
+static void record_layer(const tracer_name *layer)
 {
-    opscope_span outer = opscope_begin(layer[0]);
-    opscope_end(opscope_begin(layer[1]));
-    opscope_span inner = opscope_begin(layer[2]);
-    opscope_end(opscope_begin(layer[3]));
-    opscope_end(inner);
-    opscope_end(outer);
+    tracer_span outer = tracer_begin(layer[0]);
+    tracer_end(tracer_begin(layer[1]));
+    tracer_span inner = tracer_begin(layer[2]);
+    tracer_end(tracer_begin(layer[3]));
+    tracer_end(inner);
+    tracer_end(outer);
 }
 
 static size_t record_model(size_t name_count, size_t spans)
@@ -150,7 +146,7 @@ static void measure_sustained(size_t spans)
         floors_ns[round] = median(trials_ns, COUNT_OF(trials_ns));
         double start_ns = now_ns(CLOCK_PROCESS_CPUTIME_ID);
         size_t recorded = record_model(MODEL_NAMES, spans / SUSTAINED_ROUNDS);
-        require(opscope_dump(false) == 0);
+        tracer_flush();
         costs_ns[round] = (now_ns(CLOCK_PROCESS_CPUTIME_ID) - start_ns) / (double)recorded;
         total += recorded;
     }
@@ -185,7 +181,7 @@ static void measure_memory(size_t spans, size_t threads, long before_kib)
     for (size_t i = 0; i < threads; i++)
         shares[i] = spans / threads + MEMORY_NAMES;
     run_threads(threads, run_model, shares, sizeof *shares);
-    require(opscope_stop() == 0 && opscope_set("filename", "/dev/null") == 0);
+    tracer_stop();
     for (size_t i = 0; i < threads; i++)
         total += shares[i];
     printf("{\"added_kib\": %ld, \"spans\": %zu}\n", status_kib("VmHWM:") - before_kib, total);
@@ -201,12 +197,12 @@ int main(int argc, char **argv)
         return 2;
     }
     for (size_t i = 0; i < MEMORY_NAMES; i++) {
-        char name[32];
-        snprintf(name, sizeof name, "aten::operator_%zu", i);
-        names[i] = opscope_intern_operator(name, "cpu/0", OPSCOPE_IMPERATIVE);
+        static char texts[MEMORY_NAMES][32];
+        snprintf(texts[i], sizeof texts[i], "aten::operator_%zu", i);
+        names[i] = tracer_intern(texts[i]);
     }
     if (strcmp(argv[1], "off") != 0)
-        require(opscope_set("filename", argv[2]) == 0 && opscope_start() == 0);
+        tracer_start(argv[2]);
     if (strcmp(argv[1], "sustained") == 0)
         measure_sustained(first);
     else if (strcmp(argv[1], "memory") == 0)
