@@ -57,14 +57,14 @@ static void describe(struct operation *operation, enum kind kind, int64_t bytes,
 #define COLLECTIVE(blocking, immediate, shape, root, kind, bytes)                              \
     TRACED(blocking, (shape##_PARAMETERS), (shape##_ARGUMENTS))                                \
     {                                                                                          \
-        struct operation operation;                                                            \
+        OPERATION operation = {0};                                                             \
         DESCRIBE(operation, blocking, kind, bytes, root);                                      \
         operation_start(&operation);                                                           \
         return operation_finish(&operation, next(shape##_ARGUMENTS), NULL);                    \
     }                                                                                          \
     TRACED(immediate, (shape##_PARAMETERS, MPI_Request * handle), (shape##_ARGUMENTS, handle)) \
     {                                                                                          \
-        struct request request = {0};                                                          \
+        REQUEST request = {0};                                                                 \
         DESCRIBE(request.operation, immediate, kind, bytes, root);                             \
         request_start(&request);                                                               \
         return request_keep(&request, next(shape##_ARGUMENTS, handle), handle);                \

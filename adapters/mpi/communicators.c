@@ -1,4 +1,5 @@
 /* The calls that make and free communicators, from MPI_Init to MPI_Finalize. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "requests.h"
@@ -25,12 +26,14 @@ static int join_job(opscope_span span, bool is_launched, int result)
 {
     int rank = 0, size = 0;
     if (result == MPI_SUCCESS) {
+        mpi.is_running = true;
         mpi.Comm_rank(mpi.world, &rank);
         mpi.Comm_size(mpi.world, &size);
     }
     if (size > 1 || (size && is_launched)) {
         uint64_t job = identify_job();
         opscope_set_rank(rank, size);
+        snprintf(mpi.rank_text, sizeof mpi.rank_text, "%d", rank);
         groups_add(mpi.world, mpi.world, "world", job);
         groups_add(mpi.self, mpi.self, "self", job + 1);
     }
@@ -60,6 +63,7 @@ EXPORTED int opscope_mpi_Finalize(__typeof__(PMPI_Finalize) *next)
         return next();
     opscope_span span = opscope_begin(CALL(Finalize));
     int result = next();
+    mpi.is_running = false;
     opscope_end(span);
     requests_clear();
     return result;
@@ -83,15 +87,15 @@ static uint64_t origin_in(const struct operation *making)
 }
 
 /* Making one is a collective of `comm`. */
-#define MAKER(name, maker, parameters, arguments)                                      \
-    TRACED(name, (MPI_Comm comm, LIST parameters), (comm, LIST arguments))             \
-    {                                                                                  \
-        struct operation making = operation_of(COMMUNICATION(name), KIND_OTHER, comm); \
-        operation_start(&making);                                                      \
-        int result = next(comm, LIST arguments);                                       \
-        if (result == MPI_SUCCESS && making.group)                                     \
-            groups_add(*made, *made, maker, origin_in(&making));                       \
-        return operation_finish(&making, result, NULL);                                \
+#define MAKER(name, maker, parameters, arguments)                               \
+    TRACED(name, (MPI_Comm comm, LIST parameters), (comm, LIST arguments))      \
+    {                                                                           \
+        OPERATION making = operation_of(COMMUNICATION(name), KIND_OTHER, comm); \
+        operation_start(&making);                                               \
+        int result = next(comm, LIST arguments);                                \
+        if (result == MPI_SUCCESS && making.group)                              \
+            groups_add(*made, *made, maker, origin_in(&making));                \
+        return operation_finish(&making, result, NULL);                         \
     }
 
 // clang-format off
@@ -122,8 +126,7 @@ MAKER(Dist_graph_create_adjacent, "graph",
 /* Open MPI gives the handle at once. */
 TRACED(Comm_idup, (MPI_Comm comm, MPI_Comm *made, MPI_Request *handle), (comm, made, handle))
 {
-    struct request request = {.operation =
-                                  operation_of(COMMUNICATION(Comm_idup), KIND_OTHER, comm)};
+    REQUEST request = {.operation = operation_of(COMMUNICATION(Comm_idup), KIND_OTHER, comm)};
     request_start(&request);
     int result = next(comm, made, handle);
     if (result == MPI_SUCCESS && request.operation.group)
@@ -135,7 +138,7 @@ TRACED(Comm_idup, (MPI_Comm comm, MPI_Comm *made, MPI_Request *handle), (comm, m
 TRACED(Comm_create_group, (MPI_Comm comm, MPI_Group members, int tag, MPI_Comm *made),
        (comm, members, tag, made))
 {
-    struct operation making = operation_of(COMMUNICATION(Comm_create_group), KIND_NONE, comm);
+    OPERATION making = operation_of(COMMUNICATION(Comm_create_group), KIND_NONE, comm);
     operation_start(&making);
     int result = next(comm, members, tag, made);
     if (result == MPI_SUCCESS && making.group)
@@ -148,7 +151,7 @@ TRACED(Intercomm_create,
        (MPI_Comm comm, int leader, MPI_Comm bridge, int other_leader, int tag, MPI_Comm *made),
        (comm, leader, bridge, other_leader, tag, made))
 {
-    struct operation making = operation_of(COMMUNICATION(Intercomm_create), KIND_OTHER, comm);
+    OPERATION making = operation_of(COMMUNICATION(Intercomm_create), KIND_OTHER, comm);
     operation_start(&making);
     int result = next(comm, leader, bridge, other_leader, tag, made);
     if (result == MPI_SUCCESS)

@@ -23,11 +23,30 @@ struct batch {
     } room;
 };
 
+/* Without a status, later messages would get the wrong numbers. */
 static bool needs_status(const struct request *request)
 {
-    const struct operation *operation = &request->operation;
-    return request->may_be_cancelled || operation_has_wildcard(operation) ||
-           (operation->kind == KIND_RECEIVE && !request->is_persistent);
+    return request && request->is_active &&
+           (request->may_be_cancelled || operation_has_wildcard(&request->operation));
+}
+
+/* A receive's status also says how much came. */
+static bool wants_status(const struct request *request)
+{
+    return needs_status(request) || (request && request->operation.kind == KIND_RECEIVE);
+}
+
+static bool is_active_persistent(const struct request *request)
+{
+    return request && request->is_active && request->is_persistent;
+}
+
+static bool has_any(const struct batch *batch, bool (*test)(const struct request *))
+{
+    for (int i = 0; i < batch->count; i++)
+        if (test(batch->taken[i]))
+            return true;
+    return false;
 }
 
 /* With bad arguments or no memory the batch is empty, and the call is only passed on. */
@@ -53,14 +72,13 @@ static void open_batch(struct batch *batch, int count, const MPI_Request *handle
         spare = (MPI_Status *)(batch->jobs + count);
     }
     requests_take(batch->count, handles, batch->taken);
-    for (int i = 0; i < batch->count && !batch->statuses; i++)
-        if (batch->taken[i] && needs_status(batch->taken[i]))
-            batch->statuses = spare;
+    if (!statuses && has_any(batch, wants_status))
+        batch->statuses = spare;
 }
 
 static void name_jobs(struct batch *batch, size_t count)
 {
-    if (count)
+    if (count || batch->wait.opaque[0])
         batch->wait = opscope_adapter_waits_for(batch->span, batch->jobs, count);
 }
 
@@ -104,8 +122,16 @@ static int close_batch(struct batch *batch, int result)
         opscope_end(batch->span);
     requests_put_back(batch->count, batch->taken);
     free(batch->memory);
+    batch->taken = NULL;
     return result;
 }
+
+static void abandon_batch(struct batch *batch)
+{
+    if (batch->taken)
+        close_batch(batch, MPI_ERR_OTHER);
+}
+#define BATCH ENDED_BY(abandon_batch) struct batch
 
 /* Whether the call got as far as to fill in its results. */
 static bool has_answered(const struct batch *batch, int result)
@@ -140,24 +166,57 @@ static int complete_some(struct batch *batch, int result, const int *count, cons
 
 TRACED(Wait, (MPI_Request * handle, MPI_Status *status), (handle, status))
 {
-    struct batch batch;
+    BATCH batch;
     open_batch(&batch, 1, handle, status);
     begin_wait(&batch, CALL(Wait), true);
     return complete_all(&batch, next(handle, batch.statuses), NULL);
 }
 
+/* Whether it is complete. MPI still has it, and has called no error handler. */
+static bool peek(const struct batch *batch, int at)
+{
+    int is_done = 0;
+    batch->statuses[at].MPI_ERROR = MPI_SUCCESS;
+    if (batch->taken[at] && batch->taken[at]->is_active)
+        mpi.Request_get_status(batch->handles[at], &is_done, &batch->statuses[at]);
+    return is_done;
+}
+
+/* Waits as MPI_Waitall will, until all are complete or one has failed, and ends their jobs. */
+static void complete_by_peeking(struct batch *batch)
+{
+    for (bool is_pending = true, has_failed = false; is_pending && !has_failed;) {
+        is_pending = false;
+        for (int i = 0; i < batch->count; i++) {
+            bool is_done = peek(batch, i);
+            has_failed |= is_done && batch->statuses[i].MPI_ERROR != MPI_SUCCESS;
+            is_pending |= !is_done && batch->taken[i] && batch->taken[i]->is_active;
+        }
+    }
+    for (int i = 0; i < batch->count; i++)
+        if (peek(batch, i))
+            complete(batch, i, i, MPI_ERR_IN_STATUS);
+}
+
 TRACED(Waitall, (int count, MPI_Request *handles, MPI_Status *statuses), (count, handles, statuses))
 {
-    struct batch batch;
+    BATCH batch;
     open_batch(&batch, count, handles, statuses);
     begin_wait(&batch, CALL(Waitall), true);
+    /* Given statuses, Open MPI 4 puts a persistent request's error there alone, and returns
+     * success. So ours would hide that from the program. */
+    if (!statuses && has_any(&batch, is_active_persistent)) {
+        if (has_any(&batch, needs_status))
+            complete_by_peeking(&batch);
+        batch.statuses = MPI_STATUSES_IGNORE;
+    }
     return complete_all(&batch, next(count, handles, batch.statuses), NULL);
 }
 
 TRACED(Waitany, (int count, MPI_Request *handles, int *index, MPI_Status *status),
        (count, handles, index, status))
 {
-    struct batch batch;
+    BATCH batch;
     open_batch(&batch, count, handles, status);
     begin_wait(&batch, CALL(Waitany), false);
     return complete_some(&batch, next(count, handles, index, batch.statuses), NULL, index);
@@ -166,7 +225,7 @@ TRACED(Waitany, (int count, MPI_Request *handles, int *index, MPI_Status *status
 TRACED(Waitsome, (int count, MPI_Request *handles, int *done, int *indices, MPI_Status *statuses),
        (count, handles, done, indices, statuses))
 {
-    struct batch batch;
+    BATCH batch;
     open_batch(&batch, count, handles, statuses);
     begin_wait(&batch, CALL(Waitsome), false);
     return complete_some(&batch, next(count, handles, done, indices, batch.statuses), done,
@@ -175,7 +234,7 @@ TRACED(Waitsome, (int count, MPI_Request *handles, int *done, int *indices, MPI_
 
 TRACED(Test, (MPI_Request * handle, int *flag, MPI_Status *status), (handle, flag, status))
 {
-    struct batch batch;
+    BATCH batch;
     open_batch(&batch, 1, handle, status);
     return complete_all(&batch, next(handle, flag, batch.statuses), flag);
 }
@@ -183,7 +242,7 @@ TRACED(Test, (MPI_Request * handle, int *flag, MPI_Status *status), (handle, fla
 TRACED(Testall, (int count, MPI_Request *handles, int *flag, MPI_Status *statuses),
        (count, handles, flag, statuses))
 {
-    struct batch batch;
+    BATCH batch;
     open_batch(&batch, count, handles, statuses);
     return complete_all(&batch, next(count, handles, flag, batch.statuses), flag);
 }
@@ -191,7 +250,7 @@ TRACED(Testall, (int count, MPI_Request *handles, int *flag, MPI_Status *statuse
 TRACED(Testany, (int count, MPI_Request *handles, int *index, int *flag, MPI_Status *status),
        (count, handles, index, flag, status))
 {
-    struct batch batch;
+    BATCH batch;
     open_batch(&batch, count, handles, status);
     return complete_some(&batch, next(count, handles, index, flag, batch.statuses), NULL, index);
 }
@@ -199,7 +258,7 @@ TRACED(Testany, (int count, MPI_Request *handles, int *index, int *flag, MPI_Sta
 TRACED(Testsome, (int count, MPI_Request *handles, int *done, int *indices, MPI_Status *statuses),
        (count, handles, done, indices, statuses))
 {
-    struct batch batch;
+    BATCH batch;
     open_batch(&batch, count, handles, statuses);
     return complete_some(&batch, next(count, handles, done, indices, batch.statuses), done,
                          indices);
@@ -215,14 +274,14 @@ static void start_batch(struct batch *batch, int count, const MPI_Request *handl
 
 TRACED(Start, (MPI_Request * handle), (handle))
 {
-    struct batch batch;
+    BATCH batch;
     start_batch(&batch, 1, handle);
     return close_batch(&batch, next(handle));
 }
 
 TRACED(Startall, (int count, MPI_Request *handles), (count, handles))
 {
-    struct batch batch;
+    BATCH batch;
     start_batch(&batch, count, handles);
     return close_batch(&batch, next(count, handles));
 }
@@ -236,7 +295,7 @@ TRACED(Cancel, (MPI_Request * handle), (handle))
 /* The program will never learn when it is complete, so its span ends here. */
 TRACED(Request_free, (MPI_Request * handle), (handle))
 {
-    struct batch batch;
+    BATCH batch;
     open_batch(&batch, 1, handle, NULL);
     if (batch.count && batch.taken[0]) {
         batch.taken[0]->is_persistent = false;

@@ -62,7 +62,8 @@ void groups_add_counted(MPI_Comm comm, const char *maker, uint64_t origin)
 {
     struct group *world = groups_find(mpi.world), *group = world ? create(comm, origin) : NULL;
     /* The top bit keeps the key apart from those of messages. */
-    int64_t earlier = group ? group_count(world, group->id | UINT64_C(1) << 63, 1) : NO_SEQUENCE;
+    int64_t earlier =
+        group ? group_count(world, group->id | UINT64_C(1) << 63, COUNT_TAKE) : NO_SEQUENCE;
     if (earlier == NO_SEQUENCE) {
         group_release(group);
     } else {
@@ -101,21 +102,31 @@ void group_release(struct group *group)
     free(group);
 }
 
-int64_t group_count(struct group *group, uint64_t key, int change)
+/* The low bit of a count says that a probe took the last number. */
+static int64_t apply(uint64_t *count, enum count_step step)
 {
-    int64_t earlier = NO_SEQUENCE;
+    uint64_t taken = *count >> 1;
+    bool was_probed = *count & 1;
+    if (step == COUNT_GIVE_BACK)
+        *count = (taken - 1) << 1;
+    else if (step == COUNT_PROBE_AGAIN)
+        *count |= 1;
+    else
+        *count = (taken + !was_probed) << 1 | (step == COUNT_PROBE);
+    return was_probed ? TAKEN_BY_PROBE : (int64_t)taken;
+}
+
+int64_t group_count(struct group *group, uint64_t key, enum count_step step)
+{
     pthread_mutex_lock(&lock);
     uint64_t *count = map_find(&group->counts, key);
-    if (count) {
-        earlier = (int64_t)*count;
-        *count = (uint64_t)(earlier + change);
-    } else if (!group->has_lost_count && count_total < MOST_COUNTS &&
-               map_add(&group->counts, key, (uint64_t)change)) {
-        earlier = 0;
+    if (!count && !group->has_lost_count && count_total < MOST_COUNTS &&
+        map_add(&group->counts, key, 0)) {
+        count = map_find(&group->counts, key);
         count_total++;
-    } else {
-        group->has_lost_count = true;
     }
+    group->has_lost_count |= !count;
+    int64_t number = count ? apply(count, step) : NO_SEQUENCE;
     pthread_mutex_unlock(&lock);
-    return earlier;
+    return number;
 }

@@ -7,7 +7,7 @@
 #include "map.h"
 #include "members.h"
 
-enum { NO_SEQUENCE = -1 };
+enum { NO_SEQUENCE = -1, TAKEN_BY_PROBE = -2 };
 
 struct group {
     atomic_int references;
@@ -36,6 +36,13 @@ void groups_remove(MPI_Comm comm);
 struct group *groups_find(MPI_Comm comm);
 void group_release(struct group *group);
 
-/* Adds `change` to the count of `key`, which is not 0, and returns what it was. Only so many are
- * kept in a process: NO_SEQUENCE for the rest. */
-int64_t group_count(struct group *group, uint64_t key, int change);
+enum count_step {
+    COUNT_TAKE,       /* the next number, unless a probe has taken this call's */
+    COUNT_PROBE,      /* the same, but the call that follows it gets TAKEN_BY_PROBE */
+    COUNT_GIVE_BACK,  /* undoes either, if it got a number */
+    COUNT_PROBE_AGAIN /* undoes a COUNT_TAKE that got TAKEN_BY_PROBE */
+};
+
+/* Steps the count of `key`, which is not 0, and returns the number taken. Only so many are kept in
+ * a process: NO_SEQUENCE for the rest. */
+int64_t group_count(struct group *group, uint64_t key, enum count_step step);

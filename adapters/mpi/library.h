@@ -8,14 +8,15 @@
 #define EXPORTED __attribute__((visibility("default")))
 
 /* All are local: the tracer never communicates, since other ranks may not have it. */
-#define MPI_QUERIES(X)                                                                         \
-    X(Cartdim_get)                                                                             \
-    X(Comm_group) X(Comm_rank) X(Comm_remote_group) X(Comm_size) X(Comm_test_inter)            \
-        X(Dist_graph_neighbors_count) X(Get_elements_x) X(Graph_neighbors_count) X(Group_free) \
-            X(Group_size) X(Group_translate_ranks) X(Test_cancelled) X(Topo_test) X(Type_size_x)
+// clang-format off
+#define MPI_QUERIES(X)                                                                           \
+    X(Cartdim_get) X(Comm_group) X(Comm_rank) X(Comm_remote_group) X(Comm_size)                  \
+    X(Comm_test_inter) X(Dist_graph_neighbors_count) X(Get_elements_x) X(Graph_neighbors_count)  \
+    X(Group_free) X(Group_size) X(Group_translate_ranks) X(Initialized) X(Request_get_status)    \
+    X(Test_cancelled) X(Topo_test) X(Type_size_x)
+// clang-format on
 
-/* Use these for MPI_COMM_WORLD and its like, which are addresses in a library that we do not link.
- */
+/* Use these for MPI_COMM_WORLD and its like: they are addresses in a library that is not linked. */
 extern struct mpi_library {
 #define DECLARE(name) __typeof__(PMPI_##name) *(name);
     MPI_QUERIES(DECLARE)
@@ -24,6 +25,8 @@ extern struct mpi_library {
     MPI_Datatype byte, no_type;
     MPI_Request no_request;
     MPI_Request done_request; /* shared by all that were complete at once */
+    bool is_running;          /* from MPI_Init to MPI_Finalize: else a query ends the process */
+    char rank_text[16];       /* in the world, or empty if the process is no rank */
 } mpi;
 
 /* For the hooks. On false, dlerror() says why. */
@@ -57,17 +60,19 @@ static inline void leave_mpi(bool **flag)
     **flag = false;
 }
 
+/* Runs at the variable's end, even if the program's error handler throws. */
+#define ENDED_BY(function) __attribute__((cleanup(function)))
+
 #define LIST(...) __VA_ARGS__
 
-/* Heads the body that the hooks run in place of MPI_name, which has the real one as `next`. An
- * error handler may throw through it. */
+/* Heads the body that the hooks run in place of MPI_name, which has the real one as `next`. */
 #define TRACED(name, parameters, arguments)                                         \
     static int trace_##name(__typeof__(PMPI_##name) *next, LIST parameters);        \
     EXPORTED int opscope_mpi_##name(__typeof__(PMPI_##name) *next, LIST parameters) \
     {                                                                               \
         if (is_inside_mpi)                                                          \
             return next(LIST arguments);                                            \
-        __attribute__((cleanup(leave_mpi))) bool *inside = &is_inside_mpi;          \
+        ENDED_BY(leave_mpi) bool *inside = &is_inside_mpi;                          \
         *inside = true;                                                             \
         return trace_##name(next, LIST arguments);                                  \
     }                                                                               \

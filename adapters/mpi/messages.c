@@ -22,20 +22,20 @@ static struct operation message_of(opscope_name name, enum kind kind, int64_t by
 #define REQUESTS(immediate, persistent, kind, qualifier)                                   \
     TRACED(immediate, (PARAMETERS(qualifier), MPI_Request * handle), (ARGUMENTS, handle))  \
     {                                                                                      \
-        struct request request = {.operation = MESSAGE(immediate, kind)};                  \
+        REQUEST request = {.operation = MESSAGE(immediate, kind)};                         \
         request_start(&request);                                                           \
         return request_keep(&request, next(ARGUMENTS, handle), handle);                    \
     }                                                                                      \
     TRACED(persistent, (PARAMETERS(qualifier), MPI_Request * handle), (ARGUMENTS, handle)) \
     {                                                                                      \
-        struct request request = {MESSAGE(persistent, kind), .is_persistent = true};       \
+        REQUEST request = {MESSAGE(persistent, kind), .is_persistent = true};              \
         return request_keep(&request, next(ARGUMENTS, handle), handle);                    \
     }
 
 #define SENDS(blocking, immediate)                             \
     TRACED(blocking, (PARAMETERS(const)), (ARGUMENTS))         \
     {                                                          \
-        struct operation send = MESSAGE(blocking, KIND_SEND);  \
+        OPERATION send = MESSAGE(blocking, KIND_SEND);         \
         operation_start(&send);                                \
         return operation_finish(&send, next(ARGUMENTS), NULL); \
     }                                                          \
@@ -52,26 +52,25 @@ REQUESTS(Irecv, Recv_init, KIND_RECEIVE, )
 
 TRACED(Recv, (PARAMETERS(), MPI_Status *status), (ARGUMENTS, status))
 {
-    struct operation receive = MESSAGE(Recv, KIND_RECEIVE);
+    OPERATION receive = MESSAGE(Recv, KIND_RECEIVE);
     status = OR_OWN(status);
     operation_start(&receive);
     return operation_finish(&receive, next(ARGUMENTS, status), status);
 }
 
-/* An exchange is a receive, with a second span for its send. */
-static void start_exchange(struct operation *receive, struct operation *send)
+/* An exchange is a receive, within a job for its send. So the call is one wait and not two. */
+static void start_exchange(struct operation *receive, struct request *send)
 {
+    request_start(send);
     operation_start(receive);
-    operation_start(send);
 }
 
-static int finish_exchange(struct operation *receive, struct operation *send, int result,
+static int finish_exchange(struct operation *receive, struct request *send, int result,
                            const MPI_Status *status)
 {
-    operation_leave(send, result, NULL);
-    opscope_adapter_end_apart(send->span);
-    group_release(send->group);
-    return operation_finish(receive, result, status);
+    operation_finish(receive, result, status);
+    request_close(send, result == MPI_ERR_TRUNCATE ? MPI_SUCCESS : result);
+    return result;
 }
 
 #define SEND_OF(name, count, type)                                                              \
@@ -84,8 +83,8 @@ TRACED(Sendrecv,
         MPI_Status *status),
        (EXCHANGE_ARGUMENTS))
 {
-    struct operation receive = MESSAGE(Sendrecv, KIND_RECEIVE);
-    struct operation send = SEND_OF(Sendrecv, out_count, out_type);
+    OPERATION receive = MESSAGE(Sendrecv, KIND_RECEIVE);
+    REQUEST send = {.operation = SEND_OF(Sendrecv, out_count, out_type)};
     status = OR_OWN(status);
     start_exchange(&receive, &send);
     return finish_exchange(&receive, &send, next(EXCHANGE_ARGUMENTS), status);
@@ -97,27 +96,28 @@ TRACED(Sendrecv_replace,
         MPI_Comm comm, MPI_Status *status),
        (REPLACE_ARGUMENTS))
 {
-    struct operation receive = MESSAGE(Sendrecv_replace, KIND_RECEIVE);
-    struct operation send = SEND_OF(Sendrecv_replace, count, type);
+    OPERATION receive = MESSAGE(Sendrecv_replace, KIND_RECEIVE);
+    REQUEST send = {.operation = SEND_OF(Sendrecv_replace, count, type)};
     status = OR_OWN(status);
     start_exchange(&receive, &send);
     return finish_exchange(&receive, &send, next(REPLACE_ARGUMENTS), status);
 }
 
+/* It is the probe that waits for the sender, so it takes the number of the receive that follows. */
 TRACED(Probe, (int peer, int tag, MPI_Comm comm, MPI_Status *status), (peer, tag, comm, status))
 {
-    struct operation probe =
-        message_of(COMMUNICATION(Probe), KIND_NONE, NOT_GIVEN, peer, tag, comm);
+    OPERATION probe = message_of(COMMUNICATION(Probe), KIND_RECEIVE, NOT_GIVEN, peer, tag, comm);
+    probe.is_probe = true;
+    status = OR_OWN(status);
     operation_start(&probe);
-    return operation_finish(&probe, next(peer, tag, comm, status), NULL);
+    return operation_finish(&probe, next(peer, tag, comm, status), status);
 }
 
 /* A matching probe takes its message out of the queue, so it is the receive. */
 TRACED(Mprobe, (int peer, int tag, MPI_Comm comm, MPI_Message *found, MPI_Status *status),
        (peer, tag, comm, found, status))
 {
-    struct operation receive =
-        message_of(COMMUNICATION(Mprobe), KIND_RECEIVE, NOT_GIVEN, peer, tag, comm);
+    OPERATION receive = message_of(COMMUNICATION(Mprobe), KIND_RECEIVE, NOT_GIVEN, peer, tag, comm);
     status = OR_OWN(status);
     operation_start(&receive);
     return operation_finish(&receive, next(peer, tag, comm, found, status), status);
@@ -131,7 +131,7 @@ TRACED(Improbe,
     int result = next(peer, tag, comm, flag, found, status);
     if (result != MPI_SUCCESS || !*flag)
         return result;
-    struct operation receive =
+    OPERATION receive =
         message_of(COMMUNICATION(Improbe), KIND_RECEIVE, NOT_GIVEN, peer, tag, comm);
     operation_start(&receive);
     return operation_finish(&receive, result, status);
@@ -140,7 +140,7 @@ TRACED(Improbe,
 TRACED(Mrecv, (void *data, int count, MPI_Datatype type, MPI_Message *found, MPI_Status *status),
        (data, count, type, found, status))
 {
-    struct operation copy = operation_of(COMMUNICATION(Mrecv), KIND_NONE, NULL);
+    OPERATION copy = operation_of(COMMUNICATION(Mrecv), KIND_FETCH, NULL);
     operation_start(&copy);
     return operation_finish(&copy, next(data, count, type, found, status), NULL);
 }
@@ -148,7 +148,7 @@ TRACED(Mrecv, (void *data, int count, MPI_Datatype type, MPI_Message *found, MPI
 TRACED(Imrecv, (void *data, int count, MPI_Datatype type, MPI_Message *found, MPI_Request *handle),
        (data, count, type, found, handle))
 {
-    struct request request = {.operation = operation_of(COMMUNICATION(Imrecv), KIND_NONE, NULL)};
+    REQUEST request = {.operation = operation_of(COMMUNICATION(Imrecv), KIND_FETCH, NULL)};
     request_start(&request);
     return request_keep(&request, next(data, count, type, found, handle), handle);
 }

@@ -1,7 +1,5 @@
 #include "operation.h"
 
-#include <stdio.h>
-
 static const char *const kind_names[] = {[KIND_BARRIER] = "barrier",
                                          [KIND_ALL_REDUCE] = "all_reduce",
                                          [KIND_ALL_GATHER] = "all_gather",
@@ -26,12 +24,13 @@ static bool is_message(const struct operation *operation)
     return operation->kind == KIND_SEND || operation->kind == KIND_RECEIVE;
 }
 
-static int64_t count_message(const struct operation *message, int peer, int tag, int change)
+static int64_t count_message(const struct operation *message, int peer, int tag,
+                             enum count_step step)
 {
     if (peer < 0 || tag < 0)
         return NO_SEQUENCE;
     uint64_t key = (uint64_t)peer << 32 | (uint64_t)tag << 1 | (message->kind == KIND_SEND);
-    return group_count(message->group, key + 1, change);
+    return group_count(message->group, key + 1, step);
 }
 
 static void put_if_known(opscope_span span, opscope_name key, int64_t value)
@@ -57,16 +56,34 @@ static void put_numbers(opscope_span span, int64_t sequence, int64_t bytes, int 
     put_if_known(span, KEY("tag"), tag);
 }
 
+static int64_t take_number(const struct operation *message, int peer, int tag)
+{
+    return count_message(message, peer, tag, message->is_probe ? COUNT_PROBE : COUNT_TAKE);
+}
+
+/* It meets nobody, so it gets a group of its own: arguments cannot be taken back, only changed. */
+static void set_apart(opscope_span span, const char *reason)
+{
+    put_meeting(span, KIND_OTHER, reason, mpi.rank_text);
+    opscope_arg_int(span, KEY("sequence"), NO_SEQUENCE);
+    opscope_arg_int(span, KEY("bytes"), 0);
+}
+
 void operation_enter(struct operation *operation, opscope_span span)
 {
     struct group *group = operation->group;
     operation->span = span;
     if (group && is_message(operation))
-        operation->sequence = count_message(operation, operation->peer, operation->tag, 1);
+        operation->sequence = take_number(operation, operation->peer, operation->tag);
     else if (group && operation->kind != KIND_NONE)
         operation->sequence = group->collective_count++;
     if (!span.opaque[0])
         return;
+    if (operation->sequence == TAKEN_BY_PROBE ||
+        (operation->kind == KIND_FETCH && mpi.rank_text[0])) {
+        set_apart(span, "probed");
+        return;
+    }
     if (group) {
         /* Across an inter-communicator, a member need not wait for those of its own side. */
         bool is_plain =
@@ -77,16 +94,16 @@ void operation_enter(struct operation *operation, opscope_span span)
     put_numbers(span, operation->sequence, operation->bytes, operation->peer, operation->tag);
 }
 
-/* It met nobody, so its number goes to the next. Arguments cannot be taken back, only changed. */
-static void withdraw(struct operation *message)
+/* The other ranks know nothing of it, so its number goes to the next. */
+static void withdraw(struct operation *operation, const char *reason)
 {
-    char rank[16];
-    if (message->sequence != NO_SEQUENCE)
-        count_message(message, message->peer, message->tag, -1);
-    snprintf(rank, sizeof rank, "%d", message->group->world_rank);
-    put_meeting(message->span, KIND_OTHER, "cancelled", rank);
-    opscope_arg_int(message->span, KEY("sequence"), NO_SEQUENCE);
-    opscope_arg_int(message->span, KEY("bytes"), 0);
+    if (operation->sequence == TAKEN_BY_PROBE && !operation->is_probe)
+        count_message(operation, operation->peer, operation->tag, COUNT_PROBE_AGAIN);
+    else if (operation->sequence >= 0 && is_message(operation))
+        count_message(operation, operation->peer, operation->tag, COUNT_GIVE_BACK);
+    else if (operation->sequence >= 0)
+        operation->group->collective_count--;
+    set_apart(operation->span, reason);
 }
 
 static void learn_from(struct operation *receive, const MPI_Status *status)
@@ -96,15 +113,28 @@ static void learn_from(struct operation *receive, const MPI_Status *status)
         mpi.Get_elements_x(status, mpi.byte, &bytes);
     if (receive->group && operation_has_wildcard(receive)) {
         int peer = members_world_rank(&receive->group->members, status->MPI_SOURCE);
-        put_numbers(receive->span, count_message(receive, peer, status->MPI_TAG, 1), bytes, peer,
-                    status->MPI_TAG);
-    } else if (bytes != receive->bytes) {
+        int64_t sequence = take_number(receive, peer, status->MPI_TAG);
+        if (sequence == TAKEN_BY_PROBE)
+            set_apart(receive->span, "probed");
+        else
+            put_numbers(receive->span, sequence, bytes, peer, status->MPI_TAG);
+    } else if (bytes != receive->bytes && receive->sequence != TAKEN_BY_PROBE) {
         put_if_known(receive->span, KEY("bytes"), bytes);
     }
 }
 
+/* These classes are those of a bad argument, which MPI finds before it does anything. */
+static bool is_refusal(int result)
+{
+    return result >= MPI_ERR_BUFFER && result <= MPI_ERR_ARG;
+}
+
 void operation_leave(struct operation *operation, int result, const MPI_Status *status)
 {
+    if (is_refusal(result) && operation->group) {
+        withdraw(operation, "refused"); /* not `failed`, which says that a meeting broke up */
+        return;
+    }
     if (result != MPI_SUCCESS)
         opscope_arg_bool(operation->span, KEY("failed"), true);
     /* A message that was too long has been matched all the same. */
@@ -113,7 +143,7 @@ void operation_leave(struct operation *operation, int result, const MPI_Status *
     int is_cancelled = 0;
     mpi.Test_cancelled(status, &is_cancelled);
     if (is_cancelled && operation->group)
-        withdraw(operation);
+        withdraw(operation, "cancelled");
     else if (operation->kind == KIND_RECEIVE)
         learn_from(operation, status);
 }
@@ -128,5 +158,13 @@ int operation_finish(struct operation *operation, int result, const MPI_Status *
     operation_leave(operation, result, status);
     opscope_end(operation->span);
     group_release(operation->group);
+    operation->span = (opscope_span){{0}};
+    operation->group = NULL;
     return result;
+}
+
+void operation_abandon(struct operation *operation)
+{
+    if (operation->span.opaque[0] || operation->group)
+        operation_finish(operation, MPI_ERR_OTHER, NULL);
 }

@@ -4,7 +4,8 @@
 #include "groups.h"
 
 enum kind {
-    KIND_NONE, /* it meets nobody, as a message to MPI_PROC_NULL or a probe */
+    KIND_NONE,  /* it meets nobody, as a message to MPI_PROC_NULL */
+    KIND_FETCH, /* of a message that a matching probe has found */
     KIND_BARRIER,
     KIND_ALL_REDUCE,
     KIND_ALL_GATHER,
@@ -26,11 +27,12 @@ struct operation {
     enum kind kind;
     struct group *group; /* its reference, or NULL: then the span has only its bytes */
     int64_t bytes;
-    int peer; /* in the world. Each of these three is negative if there is none, or it is not known
-               */
+    /* Each of these three is negative if there is none, or it is not known. */
+    int peer; /* in the world */
     int tag;
     int64_t sequence;
     opscope_span span;
+    bool is_probe; /* a receive that leaves its message for the next */
 };
 
 struct operation operation_of(opscope_name name, enum kind kind, MPI_Comm comm);
@@ -44,6 +46,10 @@ void operation_leave(struct operation *operation, int result, const MPI_Status *
 /* The whole of a call that blocks. Finishing releases the group, and returns `result`. */
 void operation_start(struct operation *operation);
 int operation_finish(struct operation *operation, int result, const MPI_Status *status);
+
+/* Finishes it as failed, unless it has been finished. */
+void operation_abandon(struct operation *operation);
+#define OPERATION ENDED_BY(operation_abandon) struct operation
 
 static inline bool operation_has_wildcard(const struct operation *operation)
 {

@@ -26,17 +26,18 @@ void request_complete(struct request *request, int result, const MPI_Status *sta
     opscope_adapter_end_apart(request->operation.span);
 }
 
-static void close_request(struct request *request, int result)
+void request_close(struct request *request, int result)
 {
     request_complete(request, result, NULL);
     group_release(request->operation.group);
+    request->operation.group = NULL;
 }
 
 static void destroy(struct request *request)
 {
     if (!request)
         return;
-    close_request(request, MPI_SUCCESS);
+    request_close(request, MPI_SUCCESS);
     free(request);
     request_count--;
 }
@@ -49,12 +50,14 @@ int request_keep(struct request *request, int result, const MPI_Request *handle)
     if (!kept) {
         if (is_pending)
             opscope_adapter_count_dropped(1);
-        close_request(request, result);
+        request_close(request, result);
         return result;
     }
     request_count++;
     *kept = *request;
     kept->handle = *handle;
+    request->is_active = false;
+    request->operation.group = NULL;
     requests_put_back(1, &kept);
     return result;
 }

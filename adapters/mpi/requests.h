@@ -17,6 +17,15 @@ struct request {
 void request_start(struct request *request);
 int request_keep(struct request *request, int result, const MPI_Request *handle);
 
+/* Ends it, in place of keeping it. Only the first call counts. */
+void request_close(struct request *request, int result);
+
+static inline void request_abandon(struct request *request)
+{
+    request_close(request, MPI_ERR_OTHER);
+}
+#define REQUEST ENDED_BY(request_abandon) struct request
+
 /* Ends its span, if it is active. `status` may be NULL. */
 void request_complete(struct request *request, int result, const MPI_Status *status);
 
