@@ -89,6 +89,7 @@ def main() -> None:
         script_rows("bench_python_jobs.py"),
         script_rows("bench_opencl.py", build),
         script_rows("bench_openmp.py", build),
+        script_rows("bench_mpi.py", build),
         script_rows("bench_annotations.py", build),
         script_rows("bench_reader.py", build / "bin" / "opscope"),
         script_rows("bench_why.py", build),
