@@ -328,6 +328,17 @@ def test_a_correction_is_added_to_one_that_a_stream_has(cli, tmp_path, hosts):
         assert greatest_distance(timeline(tmp_path / output), truth) < 100_000
 
 
+def test_a_host_that_is_partly_reduced_stays_on_one_clock(cli, tmp_path):
+    job = training_job(random.Random(7), 4, 30, ranks_a_host=2)
+    paths = as_ops(cli, job.write(tmp_path, skewed({"node1": (50_000, 0)})))
+    wanted = ask(cli, *paths)
+    cli("reduce", paths[3], "-o", "reduced.ops")
+    assert "Moved" not in cli("convert", *paths[:3], "reduced.ops", "-o", "mixed.ops").stderr
+    assert ask(cli, "mixed.ops") == wanted
+    assert "Moved" in cli("convert", *paths, "reduced.ops", "-o", "aligned.ops").stderr
+    assert ask(cli, "aligned.ops")["ranks"] == wanted["ranks"]
+
+
 def test_pipes_gzip_and_folders_are_aligned_too(cli, tmp_path, hosts):
     (first, second, third), truth = hosts
     (tmp_path / "more").mkdir()

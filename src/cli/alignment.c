@@ -61,7 +61,8 @@ bool inputs_align(struct inputs *inputs, struct error *error)
     clocks_init(&clocks);
     bool ok = inputs_copy_pipes(inputs, error) &&
               trace_list_hosts(inputs->paths, inputs->count, &clocks.corrections, &count, error);
-    if (ok && count > 1)
+    /* A reduction's times cannot be moved, and a host must move as a whole. */
+    if (ok && count > 1 && !trace_lacks_events(inputs->paths, inputs->count))
         ok = fit(inputs, &clocks, error) && (clocks.count < 2 || adopt(inputs, &clocks, error));
     clocks_free(&clocks);
     return ok;

@@ -100,3 +100,25 @@ bool trace_list_hosts(const char *const *paths, size_t count, struct corrections
     free(head);
     return ok || error_no_memory(error);
 }
+
+static bool has_events(void *context, const struct ops_stream_facts *facts)
+{
+    (void)context;
+    return !facts->is_only_reduced;
+}
+
+bool trace_lacks_events(const char *const *paths, size_t count)
+{
+    struct path_list files = {0};
+    struct ops_index index = {.skip_payload_check = true};
+    struct error ignored;
+    warnings_mute(true);
+    trace_paths_expand(paths, count, &files, &ignored);
+    for (size_t i = 0; i < files.count; i++)
+        trace_index(files.paths[i], (struct read_options){0}, &index, &ignored);
+    bool lacks_events = !ops_list_streams(&index, has_events, NULL);
+    warnings_mute(false);
+    ops_index_free(&index);
+    path_list_free(&files);
+    return lacks_events;
+}

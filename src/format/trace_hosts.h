@@ -9,3 +9,6 @@
  * read again. What cannot be read is passed over in silence. */
 bool trace_list_hosts(const char *const *paths, size_t count, struct corrections *hosts,
                       size_t *clock_count, struct error *error);
+
+/* Whether some process has been reduced, and its events are in none of the files. */
+bool trace_lacks_events(const char *const *paths, size_t count);

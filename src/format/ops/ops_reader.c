@@ -184,7 +184,23 @@ static bool read_events(struct ops_index *index, const struct stream_blocks *blo
     return ok;
 }
 
-/* A reduction stands in for the events, unless they are here, and are needed or go further. */
+static bool has_reduction(const struct stream_blocks *blocks)
+{
+    return blocks->reduced && blocks->reduced->header.type == OPS_BLOCK_SUMMARY &&
+           blocks->reduced->header.sequence > OPS_SEAL_SEQUENCE;
+}
+
+/* A reduction may be from before the clock was corrected, as that of the rest of its host was. */
+static bool has_better_events(const struct stream_blocks *blocks)
+{
+    if (blocks->content == blocks->end)
+        return false;
+    int order = COMPARE(ops_block_reach(&blocks->end[-1].header),
+                        ops_block_reach(&blocks->reduced->header));
+    return order > 0 || (order == 0 && correction_moves(&blocks->clock));
+}
+
+/* A reduction stands in for the events, unless they are here, and are needed or are better. */
 static bool read_stream(struct ops_index *index, const struct stream_blocks *blocks,
                         struct name_table *names, struct sink *sink, struct error *error)
 {
@@ -192,12 +208,11 @@ static bool read_stream(struct ops_index *index, const struct stream_blocks *blo
     bool has_content = blocks->content < blocks->end;
     if (!reduced)
         return read_events(index, blocks, names, sink, error);
-    if (reduced->header.type == OPS_BLOCK_SUMMARY && reduced->header.sequence > OPS_SEAL_SEQUENCE) {
-        bool goes_further = has_content && ops_block_reach(&blocks->end[-1].header) >
-                                               ops_block_reach(&reduced->header);
+    if (has_reduction(blocks)) {
         bool is_needed = (has_content || blocks->has_head) && !sink->summary && !sink->ranks;
-        return goes_further || is_needed ? read_events(index, blocks, names, sink, error)
-                                         : ops_reduction_read(index, reduced, names, sink, error);
+        return is_needed || has_better_events(blocks)
+                   ? read_events(index, blocks, names, sink, error)
+                   : ops_reduction_read(index, reduced, names, sink, error);
     }
     bool is_unkept = reduced->header.type == OPS_BLOCK_HEAD;
     if (is_unkept && !index->is_quiet)
@@ -370,8 +385,13 @@ bool ops_list_streams(struct ops_index *index, ops_stream_taker *take, void *con
     ops_index_sort(index);
     for (struct ops_stream stream = {0}; ok && ops_stream_next(index, &stream);) {
         struct stream_blocks blocks = describe(index, stream);
-        ok = take(context, &(struct ops_stream_facts){blocks.id, process_of(index, stream),
-                                                      blocks.clock, blocks.next_clock_sequence});
+        struct ops_stream_facts facts = {.id = blocks.id,
+                                         .process = process_of(index, stream),
+                                         .clock = blocks.clock,
+                                         .next_clock_sequence = blocks.next_clock_sequence,
+                                         .is_only_reduced = has_reduction(&blocks) &&
+                                                            blocks.content == blocks.end};
+        ok = take(context, &facts);
     }
     return ok;
 }

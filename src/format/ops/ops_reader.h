@@ -20,6 +20,7 @@ struct ops_stream_facts {
     struct process process;
     struct correction clock;
     uint64_t next_clock_sequence;
+    bool is_only_reduced; /* its events are not here */
 };
 
 typedef bool ops_stream_taker(void *context, const struct ops_stream_facts *facts);
