@@ -1,9 +1,12 @@
 """Ranks and nodes that are all given one file name: whose file is whose, and who speaks."""
 
+import contextlib
+import fcntl
 import json
 import os
 import signal
 import socket
+import subprocess
 
 import pytest
 
@@ -96,6 +99,48 @@ def test_the_name_stands_for_the_latest_job_alone(run, cli, opscope, actor, tmp_
     assert counts(stats_of(cli, *earlier)) == {"alone": 1, "larger": 3}
     mixed = cli("stats", *sorted(tmp_path.glob("profile.rank*.ops")))
     assert "is of an earlier run" in mixed.stderr
+
+
+@pytest.mark.parametrize("way", ["ranks", "nodes"])
+def test_a_hosts_own_disk_keeps_nothing_of_an_earlier_job(run, cli, opscope, actor, tmp_path, way):
+    """The folders stand for two hosts' disks. The hosts change places between the jobs."""
+
+    def launch(disk, node, name):
+        work = f'"$0" run -o {disk}/out.ops -- "$1" spans:1:{name}'
+        script = f"PET_NNODES=2 PET_NODE_RANK={node} {work}; "
+        if way == "ranks":  # the host's first rank comes when the other has finished
+            script = "".join(
+                f"RANK={2 * node + n} LOCAL_RANK={n} WORLD_SIZE=4 {work}; " for n in (1, 0)
+            )
+        run(["sh", "-ec", script + "true", opscope, actor])
+
+    each = 2 if way == "ranks" else 1
+    for node, disk in enumerate("ab"):
+        (tmp_path / disk).mkdir()
+        launch(disk, node, "earlier")
+    cli("run", "-o", "a/out.ops", "--", actor, "spans:1:alone")
+    for path in tmp_path.glob("?/*.ops"):
+        os.utime(path, (0, path.stat().st_mtime - 60))
+    for node, disk in enumerate("ba"):
+        launch(disk, node, "latest")
+    assert counts(stats_of(cli, "a/out.ops", "b/out.ops")) == {"latest": 2 * each}
+    kept = counts(stats_of(cli, *tmp_path.glob("?/*.prev.ops")))
+    assert kept == {"alone": 1, "earlier": 2 * each}
+
+
+def test_a_rank_waits_for_another_that_is_moving_its_earlier_file(
+    spawn, cli, opscope, actor, tmp_path
+):
+    cli("run", "--", actor, "spans:1:earlier", env=rank(1, 2))
+    path = tmp_path / "profile.rank1.ops"
+    with path.open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        process = spawn([opscope, "run", "--", actor, "spans:1:latest"], env=rank(1, 2))
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(0.3)
+        path.rename(tmp_path / "profile.rank1.prev.ops")
+    assert process.communicate()[1] == ""
+    assert files_in(tmp_path) == ["profile.rank1.ops", "profile.rank1.prev.ops"]
 
 
 def test_two_nodes_of_torchrun_share_a_folder(spawn, cli, opscope, actor, tmp_path):

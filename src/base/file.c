@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -170,6 +172,21 @@ bool path_absolute(char absolute[PATH_MAX], const char *path)
         path += 2;
     return getcwd(folder, sizeof folder) &&
            path_format(absolute, "%s/%s", strcmp(folder, "/") == 0 ? "" : folder, path);
+}
+
+bool folder_is_local(const char *folder)
+{
+    enum { ZFS_MAGIC = 0x2fc12fc1 };
+    static const uint32_t local[] = {EXT4_SUPER_MAGIC,     XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
+                                     F2FS_SUPER_MAGIC,     ZFS_MAGIC,       TMPFS_MAGIC,
+                                     OVERLAYFS_SUPER_MAGIC};
+    struct statfs system;
+    if (statfs(folder, &system) != 0)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(local); i++)
+        if ((uint32_t)system.f_type == local[i])
+            return true;
+    return false;
 }
 
 const char *path_base_name(const char *path)

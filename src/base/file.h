@@ -59,6 +59,9 @@ bool path_format(char path[PATH_MAX], const char *format, ...) PRINTF_LIKE(2, 3)
 /* Against the working directory, without needing the file to exist. */
 bool path_absolute(char absolute[PATH_MAX], const char *path);
 
+/* Whether a folder is known to be on a disk, or in the memory, of this host. */
+bool folder_is_local(const char *folder);
+
 const char *path_base_name(const char *path);
 void path_folder(char folder[PATH_MAX], const char *path);
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/quantity.h"
@@ -50,6 +51,7 @@ void run_place_find(struct run_place *place, char *const *command)
             place->node = place->rank.number;
     } else if (rank_has_company(place->rank)) {
         place->role = RUN_AS_RANK;
+        place->is_first_on_host = launcher_is_first_on_host();
         if (launcher_restarts_ranks())
             place->job_start_ns = launcher_start_ns();
     }
@@ -103,17 +105,29 @@ static bool is_of_a_present_rank(const struct run_place *place, const char *memb
            strcmp(member, expected) == 0;
 }
 
+/* A host's own disk is out of the first rank's reach, and may hold the files of ranks that are now
+ * elsewhere. It has locks, and its times are by the launcher's clock, so those can be moved too. */
 static void clear_family(struct run_place *place)
 {
+    char folder[PATH_MAX];
+    path_folder(folder, place->family);
+    bool is_node = place->role == RUN_AS_NODE;
+    bool is_first = is_node ? place->node <= 0 : place->rank.number == 0;
+    bool has_own_disk = (is_node || place->is_first_on_host) && folder_is_local(folder);
+    if (!is_node && !is_first && !has_own_disk)
+        return;
     struct path_list members = {0};
     trace_family_list(place->family, &members);
-    if (place->role == RUN_AS_NODE)
+    if (is_node)
         place->job_start_ns = oldest_living_start_ns(&members, place->job_start_ns);
-    if (place->node <= 0) {
+    int64_t launch_ns = has_own_disk && !is_node ? launcher_start_ns() : place->job_start_ns;
+    if (is_first || has_own_disk)
         trace_set_aside(place->family, INT64_MAX);
-        for (size_t i = 0; i < members.count; i++)
-            if (!is_of_a_present_rank(place, members.paths[i]))
-                trace_set_aside(members.paths[i], place->job_start_ns);
+    for (size_t i = 0; i < members.count; i++) {
+        if (is_first && !is_of_a_present_rank(place, members.paths[i]))
+            trace_set_aside(members.paths[i], place->job_start_ns);
+        else if (has_own_disk)
+            trace_set_aside(members.paths[i], launch_ns);
     }
     path_list_free(&members);
 }
@@ -123,13 +137,27 @@ bool run_place_take_name(struct run_place *place, const char *pattern, char path
     if (place->role == RUN_ALONE || pattern_has(pattern, place->role == RUN_AS_RANK ? 'r' : 'h'))
         return true;
     memcpy(place->family, path, PATH_MAX);
-    if (place->role == RUN_AS_NODE || place->rank.number == 0)
-        clear_family(place);
+    clear_family(place);
     bool ok = place->role == RUN_AS_RANK ? rank_path(path, place->family, place->rank.number)
                                          : node_path(path, place->family, place->node);
     if (pattern_has(pattern, 'p') || pattern_has(pattern, 'h') || pattern_has(pattern, 't'))
         place->family[0] = '\0'; /* the others' names may differ in that too */
     return ok;
+}
+
+/* The mover holds the file's lock, so a claim would take it to be in use, and go beside it. */
+void run_place_vacate(const struct run_place *place, const char *path)
+{
+    enum { PAUSE_US = 5000, MOST_PAUSES = 1000 };
+    if (place->role == RUN_ALONE)
+        return;
+    trace_set_aside(path, place->job_start_ns);
+    struct stat status;
+    for (int pauses = 0; pauses < MOST_PAUSES && stat(path, &status) == 0 && status.st_size &&
+                         file_modified_ns(&status) < place->job_start_ns && !parts_exist(path) &&
+                         file_is_locked(path);
+         pauses++)
+        usleep(PAUSE_US);
 }
 
 struct census_taker {

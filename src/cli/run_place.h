@@ -17,14 +17,19 @@ struct run_place {
 
     /* A file from before this is another job's. A later one is an earlier attempt of this job. */
     int64_t job_start_ns;
+    bool is_first_on_host; /* as a rank */
 };
 
 /* By the environment, and by the options of the launcher that `command` may be. */
 void run_place_find(struct run_place *place, char *const *command);
 
 /* Adds the rank or the node to `path`, unless its `pattern` has told them apart already. The first
- * of the job also moves an earlier job's files aside, so that the family is of this job alone. */
+ * of the job, and on a host's own disk the first of that host, also moves an earlier job's files
+ * aside, so that the family is of this job alone. */
 bool run_place_take_name(struct run_place *place, const char *pattern, char path[PATH_MAX]);
+
+/* Moves an earlier job's file from this name, or waits briefly for whoever is doing so. */
+void run_place_vacate(const struct run_place *place, const char *path);
 
 /* Which ranks a trace holds. */
 struct rank_census {

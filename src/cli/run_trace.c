@@ -101,6 +101,7 @@ bool run_trace_claim(struct run_trace *trace, const char *name, const struct set
         return false;
     if (is_gzip && !zlib_load())
         return error_set(error, "cannot write '%s' without libz.so.1: install zlib", name);
+    run_place_vacate(&trace->place, path);
     if (!claim_with_folder(trace, path, error))
         return false;
     if (fill_parts_folder(trace, journal_dir, error))

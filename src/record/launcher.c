@@ -1,6 +1,7 @@
 #include "record/launcher.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/procfs.h"
@@ -28,6 +29,18 @@ bool launcher_export_variables(void)
 bool launcher_restarts_ranks(void)
 {
     return getenv("TORCHELASTIC_RESTART_COUNT") != NULL;
+}
+
+bool launcher_is_first_on_host(void)
+{
+    static const char *const variables[] = {"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK",
+                                            "MPI_LOCALRANKID", "SLURM_LOCALID"};
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        const char *value = getenv(variables[i]);
+        if (value)
+            return strcmp(value, "0") == 0;
+    }
+    return false;
 }
 
 /* It is the nearest ancestor that has no rank of its kind. This reads /proc, and never the

@@ -14,6 +14,9 @@ bool launcher_export_variables(void);
 /* Whether it starts a failed job's ranks again, with the same command line. */
 bool launcher_restarts_ranks(void);
 
+/* Whether it says that this is the first of its ranks on this host. */
+bool launcher_is_first_on_host(void);
+
 /* When it started on this host, by the wall clock: files since then are this job's. 0 if unknown.
  */
 int64_t launcher_start_ns(void);
