@@ -163,6 +163,16 @@ def test_events_are_never_replaced_or_hidden(cli, job, tmp_path, rank):
     assert names_in(tmp_path) == ["profile.rank0.ops", "profile.rank1.ops"]
 
 
+def test_a_reducer_does_not_move_its_own_input_aside(cli, job, tmp_path):
+    for rank in range(2):
+        reduce_as(cli, rank, 2, job[rank], "-o", "small.ops")
+    files = names_in(tmp_path)
+    for rank in range(2):
+        result = reduce_as(cli, rank, 2, *files, "-o", "small.ops", check=False)
+        assert (result.returncode, "also an input" in result.stderr) == (2, True)
+    assert names_in(tmp_path) == files
+
+
 @pytest.mark.parametrize(
     "words",
     [

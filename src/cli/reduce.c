@@ -50,6 +50,20 @@ static bool check_inputs(const struct request *request, struct error *error)
     return true;
 }
 
+/* Reducers move an earlier reduction aside before they read. */
+static bool check_not_an_input(const struct request *request, const char *path, struct error *error)
+{
+    struct stat own, input;
+    if (!request->rank.is_known || stat(path, &own) != 0)
+        return true;
+    for (size_t i = 0; i < request->input_count; i++)
+        if (stat(request->inputs[i], &input) == 0 && input.st_dev == own.st_dev &&
+            input.st_ino == own.st_ino)
+            return error_set(error, "'%.800s' is also an input: give the output another name",
+                             path);
+    return true;
+}
+
 static bool check_replaceable(const char *path, struct error *error)
 {
     struct stat status;
@@ -70,7 +84,8 @@ static bool check_family(const struct request *request, struct error *error)
     /* Each of the others looks at its own file, and at enough to refuse with the first. */
     size_t count = request->rank.number ? MIN(members.count, 1) : members.count;
     for (size_t i = 0; ok && i < count; i++)
-        ok = check_replaceable(members.paths[i], error);
+        ok = check_replaceable(members.paths[i], error) &&
+             check_not_an_input(request, members.paths[i], error);
     path_list_free(&members);
     return ok;
 }
@@ -88,7 +103,7 @@ static bool take_name(const struct request *request, char path[PATH_MAX], struct
         return false;
     if (!path_format(path, "%s", request->output) || !run_place_take_name(&place, "", path))
         return error_set(error, "cannot write '%.800s': the name is too long", request->output);
-    if (!check_replaceable(path, error))
+    if (!check_replaceable(path, error) || !check_not_an_input(request, path, error))
         return false;
     /* If this reducer fails, an earlier job's file must not be read with those of the others. */
     if (request->rank.is_known)
