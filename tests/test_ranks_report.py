@@ -55,6 +55,19 @@ def test_a_hang_is_a_finding_and_a_job_needs_no_steps(report):
     assert not page.data("ranks")["hasSteps"]
 
 
+def test_without_steps_a_rank_that_is_always_late_has_no_gaps(report):
+    job = Job(4)
+    job.collective("barrier")
+    for _ in range(20):
+        job.work("mm", lambda rank: 10_000 if rank == 2 else 500)
+        for _ in range(4):
+            job.collective("all_reduce")
+    data = Page(report(job)).data("ranks")
+    cells = data["rows"][2][3]
+    assert sum(cells) == 20 * 9_500_000
+    assert data["period"] * 0.8 < min(cells) <= max(cells) <= data["period"]
+
+
 def test_a_cell_says_its_rank_step_and_lateness(report, tmp_path):
     with browsers.start(tmp_path) as browser:
         browser.open(report(late_from(10)))

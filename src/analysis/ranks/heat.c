@@ -33,6 +33,19 @@ static void find_extent(const struct study *study, struct rank_heat *heat)
         heat->period_ns = heat->column_width;
 }
 
+/* Over the time that it took to build up. In its last column alone, it would leave gaps in the row
+ * of a rank that is always late, as soon as a step is longer than a column. */
+static void spread(const struct rank_heat *heat, int64_t entry_ns, int64_t late_ns, int64_t *sums)
+{
+    int64_t to_ns = entry_ns - heat->first, from_ns = MAX(to_ns - late_ns, 0);
+    while (from_ns < to_ns) {
+        int64_t column = from_ns / heat->column_width;
+        int64_t part_ns = MIN(to_ns - from_ns, heat->column_width - from_ns % heat->column_width);
+        saturating_add(&sums[column], part_ns);
+        from_ns += part_ns;
+    }
+}
+
 static void add_rank(const struct study *study, size_t row, struct rank_heat *heat)
 {
     int64_t sums[RANKS_HEAT_COLUMNS] = {0};
@@ -40,10 +53,12 @@ static void add_rank(const struct study *study, size_t row, struct rank_heat *he
         const struct rank_process *process = &study->set->processes[i];
         for (size_t at = 0; at < process->collective_count; at++) {
             int64_t time_ns = process->collectives[at].enter_ns;
-            int64_t place = heat->has_steps ? step_at(process, time_ns) : time_ns;
-            if (place != NO_STEP)
-                saturating_add(&sums[(place - heat->first) / heat->column_width],
-                               study->processes[i].arrivals[at].late_ns);
+            int64_t late_ns = study->processes[i].arrivals[at].late_ns;
+            int64_t step = step_at(process, time_ns);
+            if (!heat->has_steps)
+                spread(heat, time_ns, late_ns, sums);
+            else if (step != NO_STEP)
+                saturating_add(&sums[(step - heat->first) / heat->column_width], late_ns);
         }
     }
     int64_t *cells = heat->late_ns[row / heat->ranks_a_row];
