@@ -251,6 +251,18 @@ def test_a_restart_and_child_processes_belong_to_their_rank(cli, tmp_path):
     assert column_us(answer, "caused_ns") == [0, 80000, 0]
     assert [cause["name"] for cause in answer["ranks"][1]["causes"]] == ["mm"]
     assert (answer["stragglers"], answer["stuck"], answer["complete"]) == ([1], [], True)
+    assert reasons(answer) == ["several_runs"]
+    assert "Ranks 0-2 ran more than once" in cli("ranks", "first", "second").stdout
+    assert reasons(ask(cli, "second", "children")) == []
+
+
+def test_a_dead_ranks_last_span_is_not_a_collective_that_ran_beside_it(ranks):
+    job = Job(3)
+    job.start("all_reduce", transfer=900)
+    job.work("load", 500)
+    job.stop(1)
+    job.hang("barrier", 5000)
+    assert [rank["after"] for rank in ranks(job)["stuck"][0]["absent"]] == ["load"]
 
 
 def test_a_receive_that_nobody_sends_to(ranks):

@@ -167,7 +167,7 @@ void ranks_put_absentee(struct buffer *out, const struct absentee *absentee)
 
 /* ---- Notes ---- */
 
-enum { MISSING, DAMAGED, DROPPED, UNMATCHED, REPEATED, GUESSED };
+enum { MISSING, DAMAGED, DROPPED, UNMATCHED, REPEATED, RERUN, GUESSED };
 _Static_assert(GUESSED + 1 == (int)RANKS_NOTES, "each has a branch");
 
 static void put_missing(struct buffer *out, const struct ranks_report *report)
@@ -189,6 +189,21 @@ static void put_damaged(struct buffer *out, const struct ranks_report *report)
     if (damaged.count)
         put_list(out, "rank", &damaged);
     buffer_put_text(out, " is damaged, cut short or not yet whole, so collectives may be missing.");
+}
+
+static bool put_reruns(struct buffer *out, const struct ranks_report *report)
+{
+    struct rank_list again = {0};
+    for (size_t i = 0; i < report->row_count; i++)
+        if (report->rows[i].ran_again)
+            list_add(&again, report->rows[i].rank);
+    if (!again.count)
+        return false;
+    put_list(out, "Rank", &again);
+    buffer_put_text(out,
+                    " ran more than once: the job was restarted, or an earlier job's files are "
+                    "among these. The answer is of all the runs together.");
+    return true;
 }
 
 const char *ranks_put_note(struct buffer *out, const struct ranks_report *report, size_t note)
@@ -218,6 +233,8 @@ const char *ranks_put_note(struct buffer *out, const struct ranks_report *report
                       format_count(report->repeated_count).text);
         return "repeated";
     }
+    if (note == RERUN && put_reruns(out, report))
+        return "several_runs";
     if (note == GUESSED && report->guessed_count) {
         buffer_printf(out,
                       "Collectives matched by their order and times, as they have no numbers: %s.",

@@ -32,7 +32,7 @@ void ranks_put_absentee(struct buffer *out, const struct absentee *absentee);
 
 /* The reasons why the answer is partial. Appends one, and returns its key; or returns NULL if it
  * does not apply. */
-enum { RANKS_NOTES = 6 };
+enum { RANKS_NOTES = 7 };
 const char *ranks_put_note(struct buffer *out, const struct ranks_report *report, size_t note);
 
 bool ranks_are_complete(const struct ranks_report *report);

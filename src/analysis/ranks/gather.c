@@ -161,7 +161,9 @@ static void add_span(struct gatherer *gatherer, const struct track *track, uint3
     }
     if (blocks && gatherer->depth == GATHER_ALL)
         work_add(&draft->owner, PIECE_BLOCKED, place->number, span.name, span.time);
-    if (known->piece != NO_PIECE)
+    /* One that ran beside the rank's own work ends when its thread is next scheduled. */
+    bool was_aside = known->is_communication && !blocks && !span.is_unfinished;
+    if (known->piece != NO_PIECE && !was_aside)
         draft_note_last(draft, &span);
 }
 

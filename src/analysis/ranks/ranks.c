@@ -48,6 +48,21 @@ static bool make_rows(struct study *study)
     return true;
 }
 
+static void find_reruns(struct study *study)
+{
+    for (size_t row = 0; row < study->report->row_count; row++) {
+        int64_t first_end_ns = INT64_MAX, last_start_ns = 0;
+        for (size_t i = study->ranks[row].first_process; i < study->ranks[row].end_process; i++) {
+            const struct rank_process *process = &study->set->processes[i];
+            if (!process->collective_count)
+                continue;
+            first_end_ns = MIN(first_end_ns, process->recorded.to_ns);
+            last_start_ns = MAX(last_start_ns, process->collectives[0].enter_ns);
+        }
+        study->report->rows[row].ran_again = last_start_ns > first_end_ns;
+    }
+}
+
 static bool count_hosts(struct study *study)
 {
     const struct rank_set *set = study->set;
@@ -114,6 +129,7 @@ static bool analyse(struct study *study, struct rank_set *set)
     if (!study->report->rows || !study->processes || !study->ranks || !study->lead_ups ||
         !make_rows(study) || !count_hosts(study) || !list_missing(study->report))
         return false;
+    find_reruns(study);
     index_meetings(study);
     if (!find_waits(study))
         return false;

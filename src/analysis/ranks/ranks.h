@@ -40,6 +40,7 @@ struct rank_row {
     struct time_shares shares;
     struct rank_causes causes;
     bool is_straggler;
+    bool ran_again; /* one of its processes began to communicate after another had ended */
     bool is_damaged;
 };
 
