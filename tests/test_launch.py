@@ -249,6 +249,13 @@ def test_a_silent_rank_still_tells_of_its_death(cli, actor):
     assert result.stderr == "opscope: rank 2 was ended by signal 9 (Killed)\n"
 
 
+def test_a_file_that_is_also_named_through_its_family_counts_once(cli, actor):
+    for number in range(2):
+        cli("run", "-o", "out.json", "--", actor, "spans:1:work", env=rank(number, 2))
+    for names in (["out.json", "out.rank0.json"], [".", "out.json"]):
+        assert counts(stats_of(cli, *names)) == {"work": 2}
+
+
 def test_other_files_are_no_part_of_a_family(cli, actor):
     for name in [
         "out.ranking.ops",

@@ -135,11 +135,14 @@ static bool list_folder(struct listing *listing, const char *folder)
 
 static bool list_file(struct listing *listing, const char *path)
 {
-    size_t first = listing->list->count;
-    if (strcmp(path, "-") != 0 && !path_exists(path) && !parts_exist(path) &&
-        !trace_family_list(path, listing->list))
-        return error_no_memory(listing->error);
-    return listing->list->count > first || append(listing, path, strlen(path));
+    struct path_list members = {0};
+    bool ok = strcmp(path, "-") == 0 || path_exists(path) || parts_exist(path) ||
+              trace_family_list(path, &members) || error_no_memory(listing->error);
+    for (size_t i = 0; ok && i < members.count; i++)
+        ok = append(listing, members.paths[i], strlen(members.paths[i]));
+    ok = ok && (members.count || append(listing, path, strlen(path)));
+    path_list_free(&members);
+    return ok;
 }
 
 /* As `profile.rank*.ops` does, on a job's second run. */
