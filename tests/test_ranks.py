@@ -300,6 +300,14 @@ def test_a_cut_file_gives_a_partial_answer(cli, tmp_path, straggling, suffix, ke
     assert {"damaged", "missing_ranks"} & set(reasons(answer))
 
 
+def test_a_selection_does_not_go_back_to_a_pipe_that_it_has_read(cli, spawn, tmp_path, straggling):
+    first, *others = straggling.write(tmp_path)
+    os.mkfifo(tmp_path / "pipe")
+    spawn(["cp", first, "pipe"])
+    result = cli("ranks", "pipe", *others, "absent.json", "--skip-steps=1", check=False)
+    assert (result.returncode, "cannot read 'absent.json'" in result.stderr) == (2, True)
+
+
 def test_a_copy_of_a_file_counts_once(cli, tmp_path, straggling):
     paths = straggling.write(tmp_path)
     answer = ask(cli, *paths, shutil.copy(paths[2], tmp_path / "copy.json"))

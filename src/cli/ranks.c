@@ -83,8 +83,9 @@ static bool gather_what_is_readable(const struct request *request, const struct 
     if (!paths)
         return error_no_memory(error);
     memcpy(paths, files->paths, files->count * sizeof *paths);
+    bool can_start_again = files->count > 1 && !trace_has_pipe(files);
     bool ok = gather(request, paths, files->count, set, error);
-    size_t count = ok || files->count == 1 ? 0 : keep_readable(files, paths);
+    size_t count = ok || !can_start_again ? 0 : keep_readable(files, paths);
     if (count && count < files->count) {
         rank_set_free(set);
         ok = gather(request, paths, count, set, error);

@@ -4,7 +4,6 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 
 #include "base/array.h"
 #include "base/parallel.h"
@@ -153,16 +152,6 @@ static bool collect_file(void *context, size_t item, void *result)
     return join_damage(plan);
 }
 
-/* A thread that waited on a pipe would keep another file's fault from ending the command. */
-static bool has_pipe(const struct path_list *files)
-{
-    struct stat status;
-    for (size_t i = 0; i < files->count; i++)
-        if (stat(trace_input_path(files->paths[i]), &status) == 0 && !S_ISREG(status.st_mode))
-            return true;
-    return false;
-}
-
 /* ---- Streams ---- */
 
 static int compare_streams(const void *left, const void *right)
@@ -243,7 +232,8 @@ bool parallel_read(const struct path_list *files, const struct divided_analysis 
     struct ops_index *index = &plan.reading.index;
     unsigned threads = count_threads();
     struct parallel_work work = {files->count, &plan, read_file, collect_file, discard};
-    bool ok = parallel_run(&work, has_pipe(files) ? 1 : threads) &&
+    /* A thread that waited on a pipe would keep another file's fault from ending the command. */
+    bool ok = parallel_run(&work, trace_has_pipe(files) ? 1 : threads) &&
               ops_read_prepare(index, error) && (plan_streams(&plan) || error_no_memory(error));
     work = (struct parallel_work){plan.piece_count, &plan, read_streams, collect, discard};
     ok = ok && parallel_run(&work, threads) &&

@@ -42,6 +42,15 @@ bool trace_is_ops(const char *path)
     return is_ops;
 }
 
+bool trace_has_pipe(const struct path_list *files)
+{
+    struct stat status;
+    for (size_t i = 0; i < files->count; i++)
+        if (stat(trace_input_path(files->paths[i]), &status) == 0 && !S_ISREG(status.st_mode))
+            return true;
+    return false;
+}
+
 bool trace_index(const char *path, struct read_options options, struct ops_index *index,
                  struct error *error)
 {

@@ -8,6 +8,7 @@
 #include "event/sink.h"
 #include "format/excerpt.h"
 #include "format/ops/ops_index.h"
+#include "format/trace_folder.h"
 
 /* A copy of an input, and what the user called that. */
 struct stand_in {
@@ -37,6 +38,9 @@ const char *trace_input_path(const char *path);
 const char *trace_input_name(const char *path, struct read_options options);
 
 bool trace_is_ops(const char *path);
+
+/* Whether one of them can be read only once. */
+bool trace_has_pipe(const struct path_list *files);
 
 /* Adds a trace's parts, and the file itself if that is .ops. */
 bool trace_index(const char *path, struct read_options options, struct ops_index *index,
