@@ -161,9 +161,10 @@ def test_two_nodes_of_torchrun_share_a_folder(spawn, cli, opscope, actor, tmp_pa
 @pytest.mark.parametrize("way", ["run", "program"])
 def test_restarts_overwrite_nothing(run, cli, opscope, actor, way):
     own = "set:filename=out.ops start" if way == "program" else ""
+    wrapper = '"$1" run -o out.ops --' if way == "run" else ""
     # The second rank fails three times, once the first has recorded.
     script = f"""
-        {'"$1" run -o out.ops --' if way == "run" else ""} "$0" {own} spans:1:try$TORCHELASTIC_RESTART_COUNT
+        {wrapper} "$0" {own} spans:1:try$TORCHELASTIC_RESTART_COUNT
         touch .done$RANK.$TORCHELASTIC_RESTART_COUNT
         [ $RANK = 0 ] && exit
         until [ -e .done0.$TORCHELASTIC_RESTART_COUNT ]; do sleep 0.05; done

@@ -68,7 +68,7 @@ def test_a_stream_in_several_files_counts_once(either_way, mixed):
 
 def test_damage_is_charged_to_the_ranks_of_its_own_file(either_way, mixed):
     answer = json.loads(either_way("ranks", "-f", "json", *mixed[:6]).stdout)
-    assert [note["ranks"] for note in answer["partial"] if note["reason"] == "damaged"] == [[3]]
+    assert [row["rank"] for row in answer["ranks"] if row["damaged"]] == [3]
 
 
 def test_the_first_unreadable_file_ends_stats_and_later_ones_are_not_heard_of(either_way, mixed):

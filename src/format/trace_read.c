@@ -243,9 +243,8 @@ void trace_reading_free(struct trace_reading *reading)
 bool trace_read(const char *const *paths, size_t count, struct read_options options,
                 struct sink *sink, struct error *error)
 {
-    struct trace_reading reading = {
-        options,
-        .index = {.skip_payload_check = options.is_fresh, .corrections = options.corrections}};
+    struct trace_reading reading = {options, .index = {.skip_payload_check = options.is_fresh,
+                                                       .corrections = options.corrections}};
     struct path_list files = {0};
     bool ok = trace_paths_expand(paths, count, &files, error);
     for (size_t i = 0; ok && i < files.count; i++)
