@@ -42,6 +42,15 @@ bool trace_is_ops(const char *path)
     return is_ops;
 }
 
+bool trace_has_pipe(const struct path_list *files)
+{
+    struct stat status;
+    for (size_t i = 0; i < files->count; i++)
+        if (stat(trace_input_path(files->paths[i]), &status) == 0 && !S_ISREG(status.st_mode))
+            return true;
+    return false;
+}
+
 bool trace_index(const char *path, struct read_options options, struct ops_index *index,
                  struct error *error)
 {
@@ -234,9 +243,8 @@ void trace_reading_free(struct trace_reading *reading)
 bool trace_read(const char *const *paths, size_t count, struct read_options options,
                 struct sink *sink, struct error *error)
 {
-    struct trace_reading reading = {
-        options,
-        .index = {.skip_payload_check = options.is_fresh, .corrections = options.corrections}};
+    struct trace_reading reading = {options, .index = {.skip_payload_check = options.is_fresh,
+                                                       .corrections = options.corrections}};
     struct path_list files = {0};
     bool ok = trace_paths_expand(paths, count, &files, error);
     for (size_t i = 0; ok && i < files.count; i++)
