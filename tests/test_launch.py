@@ -154,7 +154,7 @@ def test_two_nodes_of_torchrun_share_a_folder(spawn, cli, opscope, actor, tmp_pa
     assert files_in(tmp_path) == ["profile.node0.ops", "profile.node1.ops"]
     assert "opscope ranks profile.ops\n" in first
     assert "wrote profile.node1.ops" in second
-    assert "work" in first and "work" not in second
+    assert "\nwork " in first and "\nwork " not in second
     assert ranks_in(cli, tmp_path, "profile.ops") == [(number, 4) for number in range(4)]
 
 

@@ -9,6 +9,7 @@ from support import chrome, mxnet
 from support.paths import PROGRAMS
 
 CALLS = "mxnet_calls.c"
+FROM_MXNET_2 = {"MXNVTXRangePush", "MXNVTXRangePop"}
 WARNINGS = ["-Wall", "-Wextra", "-Wshadow", "-Wconversion", "-Wundef", "-pedantic", "-Werror"]
 OURS, THEIRS = "<opscope/mxnet.h>", "<mxnet/c_api.h>"
 
@@ -46,7 +47,8 @@ def test_every_function_of_mxnets_is_wrapped_and_tried(prefix):
     real = (mxnet.real_package() / "include/mxnet/c_api.h").read_text()
     functions = {*re.findall(r"^MXNET_DLL int (MX\w*Profile\w*)\(", real, re.M), "MXGetLastError"}
     ours = (prefix / "include/opscope/mxnet.h").read_text()
-    assert set(re.findall(r"^#define (MX\w+) ", ours, re.M)) == functions
+    assert set(re.findall(r"^#define (MX\w+) ", ours, re.M)) == functions | FROM_MXNET_2
+    assert all(name in (PROGRAMS / "under_tools.c").read_text() for name in FROM_MXNET_2)
     assert set(re.findall(r"\bMX(?!Net)[A-Z][a-z]\w+", (PROGRAMS / CALLS).read_text())) == functions
 
 

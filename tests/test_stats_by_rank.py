@@ -61,7 +61,9 @@ def test_a_few_ranks_are_compared_and_then_listed(cli, tmp_path):
     assert cells(table, "mlp") == ["mlp", "4", "1.00 ms", "1.00 ms", "9.00 ms", "2"]
     assert cells(table, "embed") == ["embed", "4", "300 us", "300 us", "300 us", "-"]
     assert cells(table, "save") == ["save", "1", "700 us", "700 us", "700 us", "1"]
-    assert re.findall(r"^rank \S+ on \S+", table, re.M) == [f"rank {n} on node{n // 2}" for n in range(4)]
+    assert re.findall(r"^rank \S+ on \S+", table, re.M) == [
+        f"rank {n} on node{n // 2}" for n in range(4)
+    ]
 
 
 def test_many_ranks_are_only_compared(cli, tmp_path):

@@ -207,7 +207,8 @@ def test_messages_are_counted_through_a_pause_and_never_guessed(parts):
 def test_waits_are_explained_without_operators(parts):
     answer = parts.ask("why", "late.1.json")
     (wait,) = (wait for wait in answer["waits"] if wait["name"] == "Work.wait")
-    assert wait["count"] == 6 and answer["partial"] == []
+    assert wait["count"] == 6
+    assert [note["reason"] for note in answer["partial"]] == ["other_rank"]  # it has one file
     assert {c["name"] for c in wait["causes"] if c["kind"] == "work"} == {"all_reduce", "recv"}
 
 

@@ -40,6 +40,8 @@ static void name_descriptor(char path[PATH_MAX], int fd)
     REQUIRE(path_format(path, "/proc/self/fd/%d", fd));
 }
 
+static bool was_refused_as_reduced;
+
 bool read_as_ops(int fd, struct sink *sink)
 {
     char path[PATH_MAX];
@@ -47,6 +49,7 @@ bool read_as_ops(int fd, struct sink *sink)
     struct error error;
     name_descriptor(path, fd);
     bool ok = ops_index_add(&index, path, &error) && ops_read(&index, sink, &error);
+    was_refused_as_reduced = !ok && strstr(error.text, "is reduced, and has no events");
     ops_index_free(&index);
     return ok;
 }
@@ -229,13 +232,16 @@ struct stats *stats_after_writing(trace_reader *reader, int fd, const struct for
     REQUIRE(held_file_open(&file, path, O_RDWR, 0));
     output_init(&output, file, path);
     struct writer *writer = writer_create(format, &output, "", (struct writer_state){0});
-    REQUIRE(writer && read_checked(reader, fd, &writer->sink));
+    REQUIRE(writer);
+    bool is_read = read_checked(reader, fd, &writer->sink);
+    REQUIRE(is_read || was_refused_as_reduced);
     format->finish(writer);
     format->destroy(writer);
     REQUIRE(output_close(&output));
 
-    struct stats *stats = read_stats(format == &ops_format ? read_as_ops : read_as_chrome, written);
-    REQUIRE(stats);
+    trace_reader *rereader = format == &ops_format ? read_as_ops : read_as_chrome;
+    struct stats *stats = is_read ? read_stats(rereader, written) : NULL;
+    REQUIRE(stats || !is_read);
     close(written);
     return stats;
 }

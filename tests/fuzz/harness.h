@@ -27,7 +27,8 @@ bool read_as_chrome(int fd, struct sink *sink);
  * analysis/memory.h. NULL if the file is refused. */
 struct stats *checked_stats(trace_reader *reader, int fd);
 
-/* The statistics of a readable file once it has been written in `format`, which must read back. */
+/* The statistics of a readable file once it has been written in `format`, which must read back.
+ * NULL for a reduced file, which has no events to write. */
 struct stats *stats_after_writing(trace_reader *reader, int fd, const struct format *format);
 
 /* Appends them in one of the formats of `opscope stats`. */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include <opscope/opscope.h>
 
@@ -57,18 +58,34 @@ static void use_memory(void)
     opscope_set_memory_scope(outer);
 }
 
+/* chrome://tracing rounds to microseconds when it nests spans, and then misplaces their arrows. */
+static void let_time_pass(void)
+{
+    for (clock_t until = clock() + CLOCKS_PER_SEC / 100000; clock() < until;)
+        continue;
+}
+
 static void use_jobs(void)
 {
     opscope_name name = opscope_intern("plain", "job"), call = opscope_intern("plain", "wait");
     opscope_name stream = opscope_intern_stream("stream", OPSCOPE_IN_ORDER);
+    let_time_pass();
     opscope_job first = opscope_job_submit(name, 0, NULL, 0);
+    let_time_pass();
     opscope_job second = opscope_job_submit(name, stream, &first, 1);
+    let_time_pass();
     opscope_job_depend(second, first);
+    let_time_pass();
     opscope_end(opscope_job_begin(first));
-    opscope_job_report(second, opscope_now_ns(), opscope_now_ns());
+    int64_t start_ns = opscope_now_ns();
+    let_time_pass();
+    opscope_job_report(second, start_ns, opscope_now_ns());
     opscope_wait_end(opscope_wait_begin(call, &second, 1));
+    let_time_pass();
     opscope_wait_end(opscope_wait_begin_stream(call, stream));
+    let_time_pass();
     opscope_wait_end(opscope_wait_begin_all(call));
+    let_time_pass();
 }
 
 static void use_objects(void)
