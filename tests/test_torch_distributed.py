@@ -204,12 +204,16 @@ def test_messages_are_counted_through_a_pause_and_never_guessed(parts):
     assert [number for name, number in receiver if name == "recv"] == [None] * 3
 
 
-def test_waits_are_explained_without_operators(parts):
-    answer = parts.ask("why", "late.1.json")
-    (wait,) = (wait for wait in answer["waits"] if wait["name"] == "Work.wait")
-    assert wait["count"] == 6
-    assert [note["reason"] for note in answer["partial"]] == ["other_rank"]  # it has one file
-    assert {c["name"] for c in wait["causes"] if c["kind"] == "work"} == {"all_reduce", "recv"}
+def test_waits_are_explained_without_operators_as_far_as_the_other_ranks_are_known(parts):
+    def explained(*ranks):
+        answer = parts.ask("why", *(f"late.{rank}.json" for rank in ranks))
+        assert [note["reason"] for note in answer["partial"]] == ["other_rank"]  # rank 0 paused
+        (wait,) = (wait for wait in answer["waits"] if wait["name"] == "Work.wait")
+        return wait["count"], {cause["name"] for cause in wait["causes"] if cause["kind"] == "work"}
+
+    assert explained(1) == (6, set())
+    count, work = explained(0, 1, 2)
+    assert count == 13 and "all_reduce" in work
 
 
 def test_a_groups_name_differs_between_jobs_and_after_a_restart_on_one_store(parts):
