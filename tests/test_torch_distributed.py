@@ -207,8 +207,12 @@ def test_messages_are_counted_through_a_pause_and_never_guessed(parts):
 def test_waits_are_explained_without_operators(parts):
     answer = parts.ask("why", "late.1.json")
     (wait,) = (wait for wait in answer["waits"] if wait["name"] == "Work.wait")
-    assert wait["count"] == 6 and answer["partial"] == []
-    assert {c["name"] for c in wait["causes"] if c["kind"] == "work"} == {"all_reduce", "recv"}
+    assert wait["count"] == 6
+    assert [note["reason"] for note in answer["partial"]] == ["other_rank"]
+    assert not [cause for cause in wait["causes"] if cause["kind"] == "work"]
+    answer = parts.ask("why", *(f"late.{rank}.json" for rank in range(3)))
+    (wait,) = (wait for wait in answer["waits"] if wait["name"] == "Work.wait")
+    assert "all_reduce" in {cause["name"] for cause in wait["causes"] if cause["kind"] == "work"}
 
 
 def test_a_groups_name_differs_between_jobs_and_after_a_restart_on_one_store(parts):
