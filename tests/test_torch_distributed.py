@@ -208,8 +208,11 @@ def test_waits_are_explained_without_operators(parts):
     answer = parts.ask("why", "late.1.json")
     (wait,) = (wait for wait in answer["waits"] if wait["name"] == "Work.wait")
     assert wait["count"] == 6
-    assert [note["reason"] for note in answer["partial"]] == ["other_rank"]  # it has one file
-    assert {c["name"] for c in wait["causes"] if c["kind"] == "work"} == {"all_reduce", "recv"}
+    assert [note["reason"] for note in answer["partial"]] == ["other_rank"]
+    assert not [cause for cause in wait["causes"] if cause["kind"] == "work"]
+    answer = parts.ask("why", *(f"late.{rank}.json" for rank in range(3)))
+    (wait,) = (wait for wait in answer["waits"] if wait["name"] == "Work.wait")
+    assert "all_reduce" in {cause["name"] for cause in wait["causes"] if cause["kind"] == "work"}
 
 
 def test_a_groups_name_differs_between_jobs_and_after_a_restart_on_one_store(parts):
