@@ -5,7 +5,7 @@
 #   make test      run the C and Python tests (PYTEST_FLAGS='-k name' picks some)
 #   make lint      check formatting, clang-tidy, ruff and mypy
 #   make format    apply clang-format and ruff
-#   make bench     measure the cost of recording; installs PyTorch
+#   make bench     measure every cost beside the peers' (BENCH='spans torch' picks some)
 #   make install   copy into PREFIX (/usr/local)
 #   make clean     remove build/
 
@@ -14,6 +14,7 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 PYTEST_FLAGS ?=
+BENCH ?=
 
 # Outside the clone, so that other clones and CI find the large environments warm.
 export OPSCOPE_DEV_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/opscope-dev
@@ -70,7 +71,8 @@ bench:
 	@scripts/setup bench
 	$(call build,-DOPSCOPE_BENCH=ON)
 	$(install_package)
-	$(PYTHON) bench/run.py $(BUILD)
+	@cmake --install $(BUILD) --prefix $(BUILD)/installed >/dev/null
+	$(PYTHON) bench/run.py $(BUILD) $(BENCH)
 
 install: all
 	@scripts/install $(BUILD) "$(PREFIX)"

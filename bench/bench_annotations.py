@@ -1,7 +1,6 @@
 """What a range costs when it comes in through ITT or NVTX, beside a span of our own.
 
 usage: bench_annotations.py BUILD_DIR
-Prints rows of label, figure, target and ok or MISS. A row with no target has "-".
 """
 
 import json
@@ -10,6 +9,8 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from rows import report
 
 
 def main() -> None:
@@ -33,7 +34,7 @@ def main() -> None:
         raise SystemExit("ranges were lost, so the figures would be wrong")
     for label, cost_ns, own_ns, _ in rows:
         figure = f"{float(cost_ns) / float(own_ns):.2f}x a span, {float(cost_ns):.1f} ns"
-        print(label, figure, "-", "ok", sep="\t")
+        report(label, figure)
 
 
 if __name__ == "__main__":

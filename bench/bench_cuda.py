@@ -3,7 +3,7 @@
 usage: bench_cuda.py BUILD_FOLDER
 
 CUPTI's own cost, which needs a GPU to measure, is not in these figures. They are processor time,
-of every thread. Prints rows as bench_python.py does.
+of every thread.
 """
 
 import os
@@ -13,7 +13,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from launch_costs import measure, report
+from launch_costs import measure
+from rows import report
 from support import fake_cupti
 
 LABEL = "CUDA launch on a fake CUPTI"

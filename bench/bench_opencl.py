@@ -2,7 +2,7 @@
 
 usage: bench_opencl.py BUILD_FOLDER
 
-The figures are processor time, of every thread. Prints rows as bench_python.py does.
+The figures are processor time, of every thread.
 """
 
 import os
@@ -11,7 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from launch_costs import measure, report
+from launch_costs import measure
+from rows import report
 
 SOURCE = Path(__file__).resolve().with_name("bench_opencl_launches.c")
 ROUNDS = 7

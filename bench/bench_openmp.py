@@ -1,7 +1,7 @@
 """What the OpenMP adapter adds to a task, a barrier and a region, on LLVM's runtime.
 
 The constructs are empty and the team has two threads. The figures are wall time, so they include
-any wait for the background thread. Prints rows as bench_python.py does.
+any wait for the background thread.
 
 usage: bench_openmp.py BUILD_FOLDER [REPEATS]
 """
@@ -13,6 +13,8 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from rows import report
 
 ROUNDS = 5
 REPEATS = 200_000
@@ -60,10 +62,6 @@ int main(int argc, char **argv)
     printf("%f", (omp_get_wtime() - start) * 1e9 / atoi(argv[2]));
 }
 """
-
-
-def report(label: str, figure: str) -> None:
-    print(label, figure, "-", "ok", sep="\t", flush=True)
 
 
 def output_of(*command: str | Path, tool: str | Path = "") -> str:

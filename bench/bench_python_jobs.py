@@ -1,7 +1,4 @@
-"""What jobs cost in Python: by hand, through a traced executor, and in a DataLoader.
-
-Prints rows as bench_python.py does.
-"""
+"""What jobs cost in Python: by hand, through a traced executor, and in a DataLoader."""
 
 import os
 import tempfile
@@ -12,7 +9,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from torch.utils.data import DataLoader, Dataset
 
 import opscope
-from launch_costs import report
+from rows import report
 
 ROUNDS = 9
 JOBS = 20_000

@@ -1,8 +1,7 @@
 """How the cost of `opscope ranks` and `opscope stats` grows, from 128 rank files to 1,024.
 
-usage: bench_ranks.py OPSCOPE [STEPS]
+usage: bench_ranks.py BUILD_FOLDER [STEPS]
 Every command runs with at most 256 open files and 1 GiB of addresses.
-Prints rows of label, figure, target and ok or MISS. A row with no target has "-".
 """
 
 import json
@@ -14,7 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from bench_reader import measure, report
+from bench_reader import measure
+from rows import report
 
 SMALL, LARGE = 128, 1024
 LIMITS = ["prlimit", "--nofile=256", f"--as={1 << 30}"]
@@ -80,7 +80,8 @@ def cost(command: list[str], size: int, steps: int) -> tuple[float, float]:
 
 
 def main() -> None:
-    opscope, steps = sys.argv[1], int(sys.argv[2]) if len(sys.argv) > 2 else 100
+    opscope = f"{sys.argv[1]}/bin/opscope"
+    steps = int(sys.argv[2]) if len(sys.argv) > 2 else 100
     with tempfile.TemporaryDirectory() as folder:
         for size in (SMALL, LARGE):
             write_job(opscope, Path(folder) / str(size), size, steps)

@@ -1,7 +1,6 @@
 """How fast `opscope stats` reads PyTorch's JSON, with Python's json measured in the same run.
 
-usage: bench_reader.py OPSCOPE
-Prints rows of label, figure, target and ok or MISS. A row with no target has "-".
+usage: bench_reader.py BUILD_FOLDER
 """
 
 import json
@@ -13,6 +12,8 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+
+from rows import report
 
 SMALL_BYTES = 300_000_000
 ROUNDS = 3
@@ -35,10 +36,6 @@ KERNEL_ARGS = (
     '"queued": 0, "device": 0, "context": 1, "stream": 7, "correlation": 1, '
     '"registers per thread": 32, "grid": [128, 1, 1], "block": [256, 1, 1]'
 )
-
-
-def report(label: str, figure: str, target: str = "-", met: bool = True) -> None:
-    print(label, figure, target, "ok" if met else "MISS", sep="\t", flush=True)
 
 
 def call(rng: random.Random, tid: int, start: float, length: float, depth: int) -> Iterator[str]:
@@ -104,7 +101,7 @@ def stats(opscope: str, path: Path, spans: int) -> tuple[float, float]:
 
 
 def main() -> None:
-    opscope = sys.argv[1]
+    opscope = f"{sys.argv[1]}/bin/opscope"
     load = [sys.executable, "-c", "import json, sys; json.load(open(sys.argv[1]))"]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "trace.json"

@@ -1,7 +1,6 @@
 """What the bridges to VTune and Nsight cost a span: with no tool attached, and with one.
 
 usage: bench_tools.py BUILD_DIR
-Prints rows of label, figure, target and ok or MISS. A row with no target has "-".
 """
 
 import json
@@ -12,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench_reader import report
+from rows import report
 
 ROUNDS = 7
 

@@ -1,7 +1,4 @@
-"""What recording PyTorch's operators costs, with torch.profiler measured in the same run.
-
-Prints rows of label, figure, target and ok or MISS. A row with no target has "-".
-"""
+"""What recording PyTorch's operators costs, with torch.profiler measured in the same run."""
 
 import contextlib
 import ctypes
@@ -19,15 +16,12 @@ from typing import Any
 import torch
 
 import opscope
+from rows import report
 
 ROUNDS = 101
 STEPS_PER_ROUND = 7
 MILLION = 1_000_000
 MIB = 2**20
-
-
-def report(label: str, figure: str, target: str = "-", met: bool = True) -> None:
-    print(label, figure, target, "ok" if met else "MISS", sep="\t", flush=True)
 
 
 class Workload:

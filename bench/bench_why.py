@@ -1,7 +1,6 @@
 """How the cost of `opscope why` grows, from a million jobs to ten million.
 
 usage: bench_why.py BUILD_DIR
-Prints rows of label, figure, target and ok or MISS. A row with no target has "-".
 """
 
 import json
@@ -10,7 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench_reader import measure, report
+from bench_reader import measure
+from rows import report
 
 SMALL_JOBS = 1_000_000
 SMALL_ROUNDS = 3

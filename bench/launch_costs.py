@@ -1,32 +1,25 @@
 """What the benchmarks of the OpenCL and CUDA adapters share."""
 
 import json
-import os
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-
-def report(label: str, figure: str) -> None:
-    print(label, figure, "-", "ok", sep="\t", flush=True)
-
-
-def output_of(command: Sequence[str | Path], **variables: str) -> str:
-    env = os.environ | variables
-    return subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE, text=True).stdout
+from rows import output_of, report
 
 
 def count_of(prefix: Path, trace: str, category: str) -> int:
-    stats = json.loads(output_of([prefix / "bin" / "opscope", "stats", trace, "--format", "json"]))
+    stats = json.loads(output_of(prefix / "bin" / "opscope", "stats", trace, "--format", "json"))
     return sum(row["count"] for row in stats["spans"] if row["category"] == category)
 
 
 def one_round(command: Sequence[str | Path], **way_in: str) -> tuple[float, float, float]:
     """What `command` prints with no adapter, with an idle one, and recording into launches.ops."""
     return (
-        float(output_of(command)),
-        float(output_of(command, **way_in)),
-        float(output_of(command, **way_in, OPSCOPE_AUTOSTART="1", OPSCOPE_FILENAME="launches.ops")),
+        float(output_of(*command)),
+        float(output_of(*command, **way_in)),
+        float(
+            output_of(*command, **way_in, OPSCOPE_AUTOSTART="1", OPSCOPE_FILENAME="launches.ops")
+        ),
     )
 
 

@@ -1,9 +1,12 @@
 """Ranks and nodes that are all given one file name: whose file is whose, and who speaks."""
 
+import contextlib
+import fcntl
 import json
 import os
 import signal
 import socket
+import subprocess
 
 import pytest
 
@@ -98,6 +101,48 @@ def test_the_name_stands_for_the_latest_job_alone(run, cli, opscope, actor, tmp_
     assert "is of an earlier run" in mixed.stderr
 
 
+@pytest.mark.parametrize("way", ["ranks", "nodes"])
+def test_a_hosts_own_disk_keeps_nothing_of_an_earlier_job(run, cli, opscope, actor, tmp_path, way):
+    """The folders stand for two hosts' disks. The hosts change places between the jobs."""
+
+    def launch(disk, node, name):
+        work = f'"$0" run -o {disk}/out.ops -- "$1" spans:1:{name}'
+        script = f"PET_NNODES=2 PET_NODE_RANK={node} {work}; "
+        if way == "ranks":  # the host's first rank comes when the other has finished
+            script = "".join(
+                f"RANK={2 * node + n} LOCAL_RANK={n} WORLD_SIZE=4 {work}; " for n in (1, 0)
+            )
+        run(["sh", "-ec", script + "true", opscope, actor])
+
+    each = 2 if way == "ranks" else 1
+    for node, disk in enumerate("ab"):
+        (tmp_path / disk).mkdir()
+        launch(disk, node, "earlier")
+    cli("run", "-o", "a/out.ops", "--", actor, "spans:1:alone")
+    for path in tmp_path.glob("?/*.ops"):
+        os.utime(path, (0, path.stat().st_mtime - 60))
+    for node, disk in enumerate("ba"):
+        launch(disk, node, "latest")
+    assert counts(stats_of(cli, "a/out.ops", "b/out.ops")) == {"latest": 2 * each}
+    kept = counts(stats_of(cli, *tmp_path.glob("?/*.prev.ops")))
+    assert kept == {"alone": 1, "earlier": 2 * each}
+
+
+def test_a_rank_waits_for_another_that_is_moving_its_earlier_file(
+    spawn, cli, opscope, actor, tmp_path
+):
+    cli("run", "--", actor, "spans:1:earlier", env=rank(1, 2))
+    path = tmp_path / "profile.rank1.ops"
+    with path.open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        process = spawn([opscope, "run", "--", actor, "spans:1:latest"], env=rank(1, 2))
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(0.3)
+        path.rename(tmp_path / "profile.rank1.prev.ops")
+    assert process.communicate()[1] == ""
+    assert files_in(tmp_path) == ["profile.rank1.ops", "profile.rank1.prev.ops"]
+
+
 def test_two_nodes_of_torchrun_share_a_folder(spawn, cli, opscope, actor, tmp_path):
     port = free_port()
     nodes = []
@@ -109,16 +154,17 @@ def test_two_nodes_of_torchrun_share_a_folder(spawn, cli, opscope, actor, tmp_pa
     assert files_in(tmp_path) == ["profile.node0.ops", "profile.node1.ops"]
     assert "opscope ranks profile.ops\n" in first
     assert "wrote profile.node1.ops" in second
-    assert "work" in first and "work" not in second
+    assert "\nwork " in first and "\nwork " not in second
     assert ranks_in(cli, tmp_path, "profile.ops") == [(number, 4) for number in range(4)]
 
 
 @pytest.mark.parametrize("way", ["run", "program"])
 def test_restarts_overwrite_nothing(run, cli, opscope, actor, way):
     own = "set:filename=out.ops start" if way == "program" else ""
+    wrapper = '"$1" run -o out.ops --' if way == "run" else ""
     # The second rank fails three times, once the first has recorded.
     script = f"""
-        {'"$1" run -o out.ops --' if way == "run" else ""} "$0" {own} spans:1:try$TORCHELASTIC_RESTART_COUNT
+        {wrapper} "$0" {own} spans:1:try$TORCHELASTIC_RESTART_COUNT
         touch .done$RANK.$TORCHELASTIC_RESTART_COUNT
         [ $RANK = 0 ] && exit
         until [ -e .done0.$TORCHELASTIC_RESTART_COUNT ]; do sleep 0.05; done
@@ -202,6 +248,13 @@ def test_one_recover_serves_every_killed_rank(converse, cli, opscope, actor, tmp
 def test_a_silent_rank_still_tells_of_its_death(cli, actor):
     result = cli("run", "--", actor, "spans:1:work", "raise:9", env=rank(2, 4), check=False)
     assert result.stderr == "opscope: rank 2 was ended by signal 9 (Killed)\n"
+
+
+def test_a_file_that_is_also_named_through_its_family_counts_once(cli, actor):
+    for number in range(2):
+        cli("run", "-o", "out.json", "--", actor, "spans:1:work", env=rank(number, 2))
+    for names in (["out.json", "out.rank0.json"], [".", "out.json"]):
+        assert counts(stats_of(cli, *names)) == {"work": 2}
 
 
 def test_other_files_are_no_part_of_a_family(cli, actor):

@@ -251,6 +251,18 @@ def test_a_restart_and_child_processes_belong_to_their_rank(cli, tmp_path):
     assert column_us(answer, "caused_ns") == [0, 80000, 0]
     assert [cause["name"] for cause in answer["ranks"][1]["causes"]] == ["mm"]
     assert (answer["stragglers"], answer["stuck"], answer["complete"]) == ([1], [], True)
+    assert reasons(answer) == ["several_runs"]
+    assert "Ranks 0-2 ran more than once" in cli("ranks", "first", "second").stdout
+    assert reasons(ask(cli, "second", "children")) == []
+
+
+def test_a_dead_ranks_last_span_is_not_a_collective_that_ran_beside_it(ranks):
+    job = Job(3)
+    job.start("all_reduce", transfer=900)
+    job.work("load", 500)
+    job.stop(1)
+    job.hang("barrier", 5000)
+    assert [rank["after"] for rank in ranks(job)["stuck"][0]["absent"]] == ["load"]
 
 
 def test_a_receive_that_nobody_sends_to(ranks):
@@ -286,6 +298,14 @@ def test_a_cut_file_gives_a_partial_answer(cli, tmp_path, straggling, suffix, ke
     answer = ask(cli, cut, *paths[1:])
     assert (answer["stragglers"], answer["complete"], answer["stuck"]) == ([2], False, [])
     assert {"damaged", "missing_ranks"} & set(reasons(answer))
+
+
+def test_a_selection_does_not_go_back_to_a_pipe_that_it_has_read(cli, spawn, tmp_path, straggling):
+    first, *others = straggling.write(tmp_path)
+    os.mkfifo(tmp_path / "pipe")
+    spawn(["cp", first, "pipe"])
+    result = cli("ranks", "pipe", *others, "absent.json", "--skip-steps=1", check=False)
+    assert (result.returncode, "cannot read 'absent.json'" in result.stderr) == (2, True)
 
 
 def test_a_copy_of_a_file_counts_once(cli, tmp_path, straggling):
