@@ -10,6 +10,7 @@
 
 #include "base/os.h"
 #include "format/parts.h"
+#include "format/trace_family.h"
 #include "format/trace_file.h"
 #include "format/trace_read.h"
 
@@ -50,6 +51,19 @@ static bool belongs_to_input(const struct stat *output, const char *input)
     return is_part;
 }
 
+static bool hides_input(const char *path, const struct path_list *inputs)
+{
+    struct path_list family = {0};
+    bool is_hidden = false;
+    struct stat status;
+    trace_family_list(path, &family);
+    for (size_t member = 0; member < family.count; member++)
+        for (size_t i = 0; i < inputs->count && stat(family.paths[member], &status) == 0; i++)
+            is_hidden = is_hidden || belongs_to_input(&status, inputs->paths[i]);
+    path_list_free(&family);
+    return is_hidden;
+}
+
 /* /dev/stdout may lead to a regular file, such as a log, which the rename would destroy. */
 static bool is_standard_stream(const struct stat *output)
 {
@@ -73,6 +87,11 @@ static bool check_output(const char *path, const struct path_list *inputs, struc
     for (size_t i = 0; exists && i < inputs->count; i++)
         if (belongs_to_input(&status, inputs->paths[i]))
             return error_set(error, "'%s' is also an input: give the output another name", path);
+    if (!exists && hides_input(path, inputs))
+        return error_set(error,
+                         "'%s' stands for the ranks' files that are read, and would hide them: "
+                         "give the output another name",
+                         path);
     /* Parts would be read as part of the output, even where their own file is missing. */
     if (file_use(path, journal) != TRACE_UNUSED || parts_exist(path))
         return error_set(error,

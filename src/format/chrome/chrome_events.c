@@ -5,50 +5,24 @@
 #include <stdlib.h>
 
 #include "event/job.h"
+#include "format/chrome/json_time.h"
 #include "format/timeline/slices.h"
 
-enum { TIME_MAX_BYTES = 32 };
+enum { PIECE_BYTES = 32 };
 
 struct chrome_place chrome_place(int64_t pid, int64_t tid, int64_t origin_ns)
 {
-    struct chrome_place place = {.origin_ns = origin_ns};
+    struct chrome_place place = {.pid = pid, .tid = tid, .origin_ns = origin_ns};
     place.size = (size_t)snprintf(place.text, sizeof place.text,
                                   "\"pid\":%" PRId64 ",\"tid\":%" PRId64 ",\"ts\":", pid, tid);
     return place;
 }
 
-static ALWAYS_INLINE char *put_two_digits(char *end, uint64_t value)
-{
-    static const char pairs[] = "00010203040506070809101112131415161718192021222324"
-                                "25262728293031323334353637383940414243444546474849"
-                                "50515253545556575859606162636465666768697071727374"
-                                "75767778798081828384858687888990919293949596979899";
-    return memcpy(end - 2, pairs + 2 * value, 2);
-}
-
-/* Microseconds with three decimals. By hand, as printf would be most of the writer's time. */
-static ALWAYS_INLINE char *put_microseconds(char *at, int64_t signed_ns)
-{
-    char digits[2 * TIME_MAX_BYTES], *end = digits + TIME_MAX_BYTES;
-    uint64_t ns = signed_ns < 0 ? 0 - (uint64_t)signed_ns : (uint64_t)signed_ns;
-    uint64_t whole = ns / 1000, fraction = ns % 1000;
-    char *start = put_two_digits(end, fraction % 100);
-    *--start = (char)('0' + fraction / 100);
-    *--start = '.';
-    for (; whole >= 100; whole /= 100)
-        start = put_two_digits(start, whole % 100);
-    start = put_two_digits(start, whole) + (whole < 10);
-    if (UNLIKELY(signed_ns < 0))
-        *--start = '-';
-    memcpy(at, start, TIME_MAX_BYTES);
-    return at + (end - start);
-}
-
 static void put_time(struct buffer *out, int64_t ns)
 {
-    char *end = buffer_reserve(out, TIME_MAX_BYTES);
+    char *end = buffer_reserve(out, JSON_TIME_MAX_BYTES);
     if (end)
-        out->size += (size_t)(put_microseconds(end, ns) - end);
+        out->size += (size_t)(json_put_microseconds(end, ns) - end);
 }
 
 static void put_opening(struct buffer *out, char phase, const char *category, const char *name)
@@ -105,6 +79,14 @@ static void put_ending(struct buffer *out, const struct name *name, const struct
     buffer_put_text(out, is_first ? "}" : "}}");
 }
 
+/* Copies whole pieces, which is quicker than a call. Both sides need a piece to spare. */
+static ALWAYS_INLINE char *put_in_pieces(char *at, const char *text, size_t size)
+{
+    for (size_t done = 0; done < size; done += PIECE_BYTES)
+        memcpy(at + done, text + done, PIECE_BYTES);
+    return at + size;
+}
+
 bool chrome_name_init(struct chrome_name *cached, const struct name *name)
 {
     struct buffer text = {0};
@@ -112,6 +94,7 @@ bool chrome_name_init(struct chrome_name *cached, const struct name *name)
     size_t opening_size = text.size;
     put_ending(&text, name, NULL, NULL, NULL);
     size_t ending_size = text.size - opening_size;
+    buffer_repeat(&text, ' ', PIECE_BYTES);
     char *both = buffer_take(&text);
     if (both)
         *cached = (struct chrome_name){both, opening_size, both + opening_size, ending_size};
@@ -130,16 +113,17 @@ void chrome_put_span(struct buffer *out, const struct chrome_place *place,
 {
     static const char duration_key[] = ",\"dur\":";
     char *at = buffer_reserve(out, cached->opening_size + sizeof place->text + sizeof duration_key +
-                                       (size_t)2 * TIME_MAX_BYTES + cached->ending_size);
+                                       (size_t)2 * JSON_TIME_MAX_BYTES + cached->ending_size +
+                                       PIECE_BYTES);
     if (!at)
         return;
-    at = mempcpy(at, cached->opening, cached->opening_size);
-    memcpy(at, place->text, sizeof place->text);
-    at = put_microseconds(at + place->size, event->span.start_ns - place->origin_ns);
+    at = put_in_pieces(at, cached->opening, cached->opening_size);
+    at = put_in_pieces(at, place->text, place->size);
+    at = json_put_microseconds(at, event->span.start_ns - place->origin_ns);
     at = mempcpy(at, duration_key, sizeof duration_key - 1);
-    at = put_microseconds(at, event->time_ns - event->span.start_ns);
+    at = json_put_microseconds(at, event->time_ns - event->span.start_ns);
     if (!event->span.args)
-        at = mempcpy(at, cached->ending, cached->ending_size);
+        at = put_in_pieces(at, cached->ending, cached->ending_size);
     out->size = (size_t)(at - out->data);
     if (event->span.args)
         put_ending(out, &names->names[event->name], names, event->span.args, NULL);

@@ -10,6 +10,8 @@
 struct chrome_place {
     char text[64];
     size_t size;
+    int64_t pid;
+    int64_t tid;
     int64_t origin_ns;
 };
 

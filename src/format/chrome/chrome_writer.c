@@ -35,13 +35,12 @@ struct chrome_writer {
     size_t name_capacity;
     struct places places;
     struct buffer label;
+    struct chrome_place last_place;
 
     /* Only a conversion needs these: a recording's times never tie. */
     struct slices slices;
     struct chrome_arrows arrows;
     const struct name_table *slice_names;
-    struct chrome_place slice_place;
-    int64_t slice_tid;
 
     bool has_announced;
     struct process announced;
@@ -211,7 +210,6 @@ static void announce_process(struct chrome_writer *chrome, const struct stream *
                             places_process_name(&chrome->places, process, &chrome->label));
     chrome->announced = *process;
     chrome->announced.pid = chrome->places.pid;
-    chrome->slice_tid = 0;
     chrome->has_announced = true;
 }
 
@@ -251,9 +249,13 @@ static int64_t lane_for(struct chrome_writer *chrome, struct track_place *place,
     return tid;
 }
 
-static struct chrome_place place_on(const struct chrome_writer *chrome, int64_t tid)
+static const struct chrome_place *place_on(struct chrome_writer *chrome, int64_t tid)
 {
-    return chrome_place(chrome->places.pid, tid, chrome->base.state.origin_ns);
+    struct chrome_place *last = &chrome->last_place;
+    if (!last->size || last->pid != chrome->places.pid || last->tid != tid)
+        *last = chrome_place(chrome->places.pid, tid, 0);
+    last->origin_ns = chrome->base.state.origin_ns;
+    return last;
 }
 
 static void forget_names(struct chrome_writer *chrome)
@@ -283,11 +285,7 @@ static void keep_arrows(struct chrome_writer *chrome, const struct slice *slice)
 static void write_slice(struct slices *slices, const struct slice *slice)
 {
     struct chrome_writer *chrome = CONTAINER_OF(slices, struct chrome_writer, slices);
-    if (slice->tid != chrome->slice_tid) {
-        chrome->slice_tid = slice->tid;
-        chrome->slice_place = place_on(chrome, slice->tid);
-    }
-    write_span(chrome, chrome->slice_names, &chrome->slice_place, &slice->span);
+    write_span(chrome, chrome->slice_names, place_on(chrome, slice->tid), &slice->span);
     keep_arrows(chrome, slice);
 }
 
@@ -338,7 +336,7 @@ static void write_events(struct sink *sink, const struct stream *stream, const s
 
     bool is_new = false, is_converting = !chrome->places.is_recording;
     struct track_place *state = enter_track(chrome, track, &is_new);
-    struct chrome_place place = place_on(chrome, state ? state->tid : 0);
+    struct chrome_place place = *place_on(chrome, state ? state->tid : 0);
     for (const struct event *event = events; event < events + count; event++) {
         if (event->kind == EVENT_BEGIN && !is_converting) {
             if (state)
@@ -352,7 +350,7 @@ static void write_events(struct sink *sink, const struct stream *stream, const s
             write_span(chrome, names, &place, event);
             state->follows_child = true;
         } else if (event->kind == EVENT_SPAN) {
-            struct chrome_place lane = place_on(chrome, lane_for(chrome, state, track, event));
+            struct chrome_place lane = *place_on(chrome, lane_for(chrome, state, track, event));
             write_span(chrome, names, &lane, event);
         } else if (event->kind == EVENT_COUNTER) {
             chrome_put_counter(&chrome->text, &place, names, event);
@@ -409,7 +407,7 @@ static void put_unfinished(struct chrome_writer *chrome, const struct stream *st
                                   span->state == OPEN_NESTED ? own->tid : own->unfinished_tid};
             /* Perfetto may read a time 1 ns short, which must not put a child outside. */
             int64_t until_ns = stream->to_ns - 2 * (int64_t)i;
-            struct chrome_place place = place_on(chrome, slice.tid);
+            struct chrome_place place = *place_on(chrome, slice.tid);
             chrome_put_unfinished(&chrome->text, &place, stream, own->tid, span, until_ns);
             slices_find_points(&chrome->slices, track, &slice);
             keep_arrows(chrome, &slice);
