@@ -64,6 +64,13 @@ def test_recordings_that_were_killed_trimmed_or_lost_events(cli, record, tmp_pat
     assert trimmed["timeline_from_ns"] > trimmed["from_ns"]
 
 
+def test_an_output_never_hides_the_files_that_it_is_made_from(cli, job, tmp_path):
+    reduce_as(cli, 0, 2, "job", "-o", "small.ops")
+    refused = cli("convert", "small.ops", "-o", "small.ops", check=False)
+    assert refused.returncode == 2 and "would hide them" in refused.stderr
+    assert names_in(tmp_path) == ["small.rank0.ops"]
+
+
 def test_reduced_files_are_joined_and_reduced_again(cli, job):
     cli("reduce", *job[:4], "-o", "a.ops")
     cli("reduce", *job[2:], "-o", "b.ops")

@@ -5,12 +5,11 @@ import re
 
 import pytest
 
-from support import viewers
-from support.paths import DOCS
+from support import manual, viewers
 
 pytest.importorskip("torch", reason="scripts/setup torch")
 
-BLOCKS = re.findall(r"^```(\w*)\n(.*?)^```", (DOCS / "tutorial.md").read_text(), re.M | re.S)
+PAGE = "tutorial.md"
 
 
 def headings(table):
@@ -26,9 +25,9 @@ def test_the_tutorial(python, run, prefix, tmp_path):
     # One thread, or a busy machine's scheduler would decide which layer is slow.
     path = f"{prefix / 'bin'}:{os.environ['PATH']}"
     environment = {"PATH": path, "COLUMNS": "100", "OMP_NUM_THREADS": "1"}
-    script = "\n".join(text for language, text in BLOCKS if language == "python")
+    script = "\n".join(manual.blocks(PAGE, "python"))
     printed = python(script, env=environment).stdout
-    commands = [text for language, text in BLOCKS if language == "sh"]
+    commands = manual.blocks(PAGE, "sh")
     outputs = [run(["sh", "-ec", command], env=environment).stdout for command in commands]
     _, layers, shapes, memory = outputs
 
@@ -39,7 +38,7 @@ def test_the_tutorial(python, run, prefix, tmp_path):
     for name in ("Swish::pure_python", "Swish::aten::sigmoid", "_backward_Swish::pure_python"):
         assert re.search(rf"^{name} +1 ", printed, re.M)
 
-    shown = [text for language, text in BLOCKS if not language]
+    shown = manual.blocks(PAGE, "")
     for excerpt, real in zip(shown, [*outputs, printed], strict=True):
         assert headings(excerpt)
         assert all(heading in headings(real) for heading in headings(excerpt))
