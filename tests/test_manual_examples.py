@@ -36,7 +36,6 @@ GRANTED = {
     r"\./(train|program|server)\b": "cc $EXAMPLES/matrix_demo.c $FLAGS -lm -pthread -o train\n"
     "cp train program; cp train server",
     r"\./job\.sh": "echo 'exec python train.py' >job.sh; chmod +x job.sh",
-    r"solve\.c": 'echo \'int main(void) { _Pragma("omp parallel") _Pragma("omp task") {} }\' >solve.c',
     r"\./solver": "mpicc $PROGRAMS/mpi_job.c $FLAGS -o job\n"
     "printf '#!/bin/sh\\nexec ./job 3' >solver; chmod +x solver",
     r"model\.gguf": "PYTHONPATH=$PROGRAMS/.. python -c "

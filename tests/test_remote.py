@@ -44,6 +44,14 @@ def test_ctl_drives_a_paused_run(cli, converse, opscope, actor, target):
     assert counts(stats_of(cli, "profile.ops")) == recorded
 
 
+def test_ctl_waits_for_a_job_that_is_only_starting(cli, converse, opscope, actor):
+    launcher = converse(["sh", "-c", 'sleep 0.2; exec "$0" run --paused "$1" -', opscope, actor])
+    cli("ctl", launcher.pid, "resume")
+    tell(launcher, "spans:2:resumed")
+    finish(launcher)
+    assert counts(stats_of(cli, "profile.ops")) == {"resumed": 2}
+
+
 def test_ctl_reaches_processes_that_start_later(cli, converse, opscope, actor, tmp_path):
     launcher = converse([opscope, "run", "--paused", actor, "-"])
     tell(launcher, f"system:{actor} spans:1:too-early")

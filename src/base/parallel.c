@@ -122,7 +122,8 @@ bool parallel_run(const struct parallel_work *work, unsigned threads)
                         .has_result = PTHREAD_COND_INITIALIZER};
     pthread_t *members = calloc(wanted, sizeof *members);
     warnings_divert(hold_warning);
-    while (crew.slots && members && running < wanted &&
+    bool has_room = crew.slots && members;
+    while (has_room && running < wanted &&
            pthread_create(&members[running], NULL, serve, &crew) == 0)
         running++;
     bool ok = running ? collect_all(&crew) : run_alone(work);

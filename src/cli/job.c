@@ -17,7 +17,7 @@
 #include "record/journal.h"
 #include "record/run_environment.h"
 
-enum { ANSWER_PATIENCE_SECONDS = 5, TURN_POLL_MS = 5 };
+enum { ANSWER_PATIENCE_SECONDS = 5, TURN_POLL_MS = 5, START_UP_SECONDS = 3, START_POLL_MS = 20 };
 
 static bool add_process(struct job *job, int64_t pid, const char *journal)
 {
@@ -78,7 +78,7 @@ static void add_if_of_run(const char *path, void *context)
         add_process(job, pid_of_journal(path), path);
 }
 
-bool job_find(struct job *job, int64_t pid, struct error *error)
+static bool find_now(struct job *job, int64_t pid, struct error *error)
 {
     memset(job, 0, sizeof *job);
     DIR *all = check_owner(pid, error) ? opendir("/proc") : NULL;
@@ -106,6 +106,18 @@ bool job_find(struct job *job, int64_t pid, struct error *error)
     if (!ok)
         job_free(job);
     return ok;
+}
+
+/* In `opscope run ... & opscope ctl $! ...`, the second may get there first. */
+bool job_find(struct job *job, int64_t pid, struct error *error)
+{
+    int64_t until_ns = MIN(procfs_start_ns(pid), wall_ns()) + START_UP_SECONDS * NS_PER_S;
+    while (!find_now(job, pid, error)) {
+        if (wall_ns() > until_ns || !check_owner(pid, NULL))
+            return false;
+        sleep_ns(START_POLL_MS * NS_PER_MS);
+    }
+    return true;
 }
 
 void job_free(struct job *job)

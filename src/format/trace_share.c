@@ -30,6 +30,7 @@ static bool see_stream(struct dealer *dealer, uint64_t stream_id, size_t file)
     uint64_t hash = hash_mix(0, stream_id);
     struct hash_search search = hash_search_for(hash);
     for (uint32_t at; hash_index_next(&dealer->sight_index, &search, &at);) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): what is indexed exists */
         if (dealer->sights[at].stream_id != stream_id)
             continue;
         size_t a = root_of(dealer->parents, file);

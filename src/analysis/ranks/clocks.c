@@ -503,7 +503,7 @@ bool clocks_fit(struct clocks *clocks, const struct matching *matching, bool is_
     bool ok = fit.host_of && number_hosts(&fit, clocks) && list_visits(&fit, clocks->count);
     for (size_t i = 0; ok && i < process_count; i++)
         fit_group(&fit, &fit.hosts[fit.host_of[i]], clocks);
-    for (size_t i = 0; i < clocks->count; i++) {
+    for (size_t i = 0; fit.hosts && i < clocks->count; i++) {
         if (ok)
             fit_group(&fit, &fit.hosts[i], clocks);
         free(fit.hosts[i].visits);

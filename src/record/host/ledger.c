@@ -207,7 +207,7 @@ bool ledger_copy(enum owner owner, const bool is_chosen[LEDGER_MAX_DEVICES], str
             return false;
         const struct block_list *table = list_of(shard);
         size_t needed = *count + (table ? table->count : 0);
-        for (size_t at = 0; table && needed <= capacity && at < table->capacity; at++)
+        for (size_t at = 0; table && *blocks && needed <= capacity && at < table->capacity; at++)
             if (table->blocks[at].requested && is_chosen[table->blocks[at].device])
                 (*blocks)[(*count)++] = table->blocks[at];
         lock_release(&shard->lock);

@@ -1,0 +1,9 @@
+int main(void)
+{
+    int tasks = 0;
+#pragma omp parallel
+#pragma omp single
+#pragma omp task
+    tasks++;
+    return tasks != 1;
+}
