@@ -145,7 +145,7 @@ def test_one_wheel_serves_the_oldest_and_the_newest_python(source, run, install,
 
 
 def test_sdist(source, run, install, check_package, tmp_path):
-    pytest.importorskip("build")
+    pytest.importorskip("build.env")
     pytest.importorskip("torch")
     run([sys.executable, "-m", "build", "--sdist", "--no-isolation", "-o", tmp_path, source])
     shutil.rmtree(source)
