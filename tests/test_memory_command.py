@@ -91,6 +91,23 @@ def test_a_hog_is_named_first_by_scope_layer_and_operator(record, memory, name):
     assert report["complete"] and report["dropped"] == 0
 
 
+@pytest.mark.parametrize("name", ["t.ops", "t.json"])
+def test_an_interval_has_its_own_peak_and_end(record, memory, name):
+    warm_up = ["allocate cpu/0 1 4000", "allocate cpu/0 2 90000", "free cpu/0 2"]
+    steady = ["scope steady:", "allocate cpu/0 3 600", "free cpu/0 3", "allocate cpu/0 4 50"]
+    record(name, ["frame", *warm_up, "frame", *steady, "frame", "allocate cpu/0 5 7"])
+    (first,) = memory(name, "--steps", "0")["devices"]
+    assert (first["peak_bytes"], first["end_bytes"]) == (94000, 4000)
+    (second,) = memory(name, "--steps", "1")["devices"]
+    assert held(second, "scope") == [(EARLIER, 4000), ("steady:", 600)]
+    assert held(second, "scope", "end") == [(EARLIER, 4000), ("steady:", 50)]
+    (rest,) = memory(name, "--skip-steps", "1")["devices"]
+    assert (rest["peak_bytes"], rest["allocations"]) == (4600, 3)
+    whole = memory(name)["devices"][0]
+    (after,) = memory(name, "--from", f"{whole['peak_after_ns'] + 1}ns")["devices"]
+    assert held(after, "scope") == [(EARLIER, 94000)] and after["end_bytes"] == 4057
+
+
 def test_a_block_belongs_to_the_operator_that_a_user_would_name(record, memory):
     node, mm = ("operator", NODE + "MmBackward0"), ("operator", "mm")
     cases = [

@@ -1,19 +1,17 @@
-#include <errno.h>
 #include <stdlib.h>
 
-#include "base/quantity.h"
 #include "cli/selection.h"
 #include "render/diff_render.h"
 #include "render/display.h"
 #include "render/stats_view.h"
 
-enum { USUAL_ROWS = 10 };
+static diff_renderer *const renderers[PRINT_FORMATS] = {render_diff_table, render_diff_json,
+                                                        render_diff_csv};
 
 struct request {
     const char *paths[DIFF_SIDES];
     struct selection selection;
-    diff_renderer *render;
-    uint64_t top;
+    struct print_options print;
     bool is_by_layer;
     bool has_limit;
     double limit;
@@ -40,12 +38,10 @@ static bool print(const struct request *request, const struct diff *diff, struct
     char *b = text_duplicate(text_of(request->paths[RUN_B]));
     struct buffer text = {0};
     if (a && b)
-        request->render(
-            &(struct diff_view){diff, {a, b}, request->top, terminal_width(fileno(stdout))}, &text);
-    bool ok = (a && b && !text.failed) || error_no_memory(error);
-    if (ok && (fputs(buffer_text(&text), stdout) == EOF || fflush(stdout) != 0))
-        ok = error_set_errno(error, errno, "cannot print the result");
-    buffer_free(&text);
+        renderers[request->print.format](
+            &(struct diff_view){diff, {a, b}, request->print.top, terminal_width(fileno(stdout))},
+            &text);
+    bool ok = a && b ? print_result(&text, error) : error_no_memory(error);
     free(a);
     free(b);
     return ok;
@@ -93,7 +89,7 @@ static int compare(const struct request *request)
         status = report_error(&error, STATUS_BAD_INPUT);
     else if (request->has_limit)
         status = close_gate(&diff);
-    else if (diff.problem && request->render != render_diff_table)
+    else if (diff.problem && request->print.format != PRINT_TABLE)
         say("%s", diff.problem);
     diff_free(&diff);
     for (size_t i = 0; i < DIFF_SIDES; i++) {
@@ -114,22 +110,10 @@ static bool parse_percentage(const char *text, double *share)
            *share < 1e9;
 }
 
-static diff_renderer *renderer_for(const char *format)
-{
-    if (strcmp(format, "table") == 0)
-        return render_diff_table;
-    if (strcmp(format, "json") == 0)
-        return render_diff_json;
-    return strcmp(format, "csv") == 0 ? render_diff_csv : NULL;
-}
-
 static int take_option(int option, struct request *request)
 {
     const struct verb *verb = &diff_verb;
-    if (option == 'f' && !(request->render = renderer_for(optarg)))
-        return verb_usage_error(verb, "unknown format '%s': choose table, json or csv", optarg);
-    if (option == 'n' && !parse_count(optarg, &request->top))
-        return verb_usage_error(verb, "--top takes a number of rows, not '%s'", optarg);
+    take_print_option(verb, option, &request->print);
     if (option == 'b') {
         request->is_by_layer = strcmp(optarg, "layer") == 0;
         if (!request->is_by_layer && strcmp(optarg, "name") != 0)
@@ -145,13 +129,13 @@ static int take_option(int option, struct request *request)
 /* Returns the status to exit with, if that is not STATUS_OK. */
 static int parse_request(int argc, char **argv, struct request *request)
 {
-    static const struct option options[] = {{"format", required_argument, NULL, 'f'},
-                                            {"top", required_argument, NULL, 'n'},
+    static const struct option options[] = {PRINT_OPTIONS,
                                             {"by", required_argument, NULL, 'b'},
                                             {"fail-above", required_argument, NULL, 'F'},
                                             SELECTION_OPTIONS,
                                             {0}};
-    for (int option; (option = verb_next_option(&diff_verb, argc, argv, "f:n:", options)) != -1;)
+    for (int option;
+         (option = verb_next_option(&diff_verb, argc, argv, PRINT_LETTERS, options)) != -1;)
         if (take_option(option, request) != STATUS_OK)
             return STATUS_BAD_INPUT;
     if (argc - optind != DIFF_SIDES)
@@ -166,7 +150,7 @@ static int parse_request(int argc, char **argv, struct request *request)
 
 static int run(int argc, char **argv)
 {
-    struct request request = {.render = render_diff_table, .top = USUAL_ROWS};
+    struct request request = {.print.top = USUAL_TOP};
     int status = parse_request(argc, argv, &request);
     if (status == STATUS_OK)
         status = compare(&request);
@@ -177,21 +161,18 @@ static int run(int argc, char **argv)
 const struct verb diff_verb = {
     .name = "diff",
     .summary = "print what got slower from one run to another",
-    .help =
-        "Usage: opscope diff A B [OPTION...]\n"
-        "\n"
-        "Prints what got slower or faster from run A to run B by more than noise, and what is\n"
-        "new or gone. Each is a trace or a folder of traces. Means are per step if both runs\n"
-        "have steps, and otherwise per call.\n"
-        "\n"
-        "      --by WHAT         name (the default) or layer\n"
-        "      --fail-above P%   exit with 1 if a row's mean grew past P% and past the noise,\n"
-        "                        and with 2 if the runs are empty, incomplete or unrelated\n"
-        "  -f, --format F        table (the default), json or csv\n"
-        "  -n, --top N           N rows in each section of the table: 10 by default, 0 for all\n"
-        "\n" SELECTION_HELP "\n"
-        "Examples:\n"
-        "  opscope diff before.ops after.ops\n"
-        "  opscope diff main/ branch/ --by layer --fail-above 10%\n",
+    .help = "Usage: opscope diff A B [OPTION...]\n"
+            "\n"
+            "Prints what got slower or faster from run A to run B by more than noise, and what is\n"
+            "new or gone. Each is a trace or a folder of traces. Means are per step if both runs\n"
+            "have steps, and otherwise per call.\n"
+            "\n"
+            "      --by WHAT         name (the default) or layer\n"
+            "      --fail-above P%   exit with 1 if a row's mean grew past P% and past the noise,\n"
+            "                        and with 2 if the runs are empty, incomplete or "
+            "unrelated\n" PRINT_HELP "\n" SELECTION_HELP "\n"
+            "Examples:\n"
+            "  opscope diff before.ops after.ops\n"
+            "  opscope diff main/ branch/ --by layer --fail-above 10%\n",
     .run = run,
 };

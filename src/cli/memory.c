@@ -1,61 +1,66 @@
-#include <errno.h>
-
-#include "base/quantity.h"
-#include "cli/verb.h"
-#include "format/trace_read.h"
+#include "cli/selection.h"
 #include "render/memory_render.h"
 
-enum { USUAL_ROWS = 10 };
+static memory_renderer *const renderers[PRINT_FORMATS] = {render_memory_table, render_memory_json,
+                                                          render_memory_csv};
 
-static bool print_report(memory_renderer *render, struct memory_view view, struct error *error)
+static void explain_absence(const struct memory_report *report, const struct selection *selection)
 {
-    struct buffer text = {0};
-    view.width = terminal_width(fileno(stdout));
-    render(&view, &text);
-    bool ok = !text.failed || error_no_memory(error);
-    if (ok && (fputs(buffer_text(&text), stdout) == EOF || fflush(stdout) != 0))
-        ok = error_set_errno(error, errno, "cannot print the result");
-    buffer_free(&text);
-    if (ok && !view.report->device_count && view.report->damaged)
+    if (!selection_is_all(selection))
+        say("no memory event is selected");
+    else if (report->damaged)
         say("there are no memory events in what could be read of the trace");
-    else if (ok && !view.report->device_count)
+    else
         say("the trace has no memory events. To record them, leave profile_memory on, and:\n"
             "  for PyTorch         opscope run -- python train.py\n"
             "  for torch.profiler  pass profile_memory=True\n"
             "  for any program     opscope run --malloc -- COMMAND\n"
             "  in your allocator   call opscope_allocated() and opscope_freed()");
+}
+
+static bool print_report(const struct memory_report *report, struct print_options print,
+                         struct error *error)
+{
+    struct buffer text = {0};
+    struct memory_view view = {report, print.top, terminal_width(fileno(stdout))};
+    renderers[print.format](&view, &text);
+    return print_result(&text, error);
+}
+
+static bool answer(struct selected *trace, struct print_options print, struct error *error)
+{
+    struct memory *memory = memory_create();
+    if (!memory)
+        return error_no_memory(error);
+    const struct memory_report *report =
+        selected_read(trace, memory_sink(memory), error) ? memory_finish(memory, error) : NULL;
+    bool ok = report && print_report(report, print, error);
+    if (ok && !report->device_count)
+        explain_absence(report, trace->selection);
+    memory_destroy(memory);
     return ok;
 }
 
 static int run(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"format", required_argument, NULL, 'f'}, {"top", required_argument, NULL, 'n'}, {0}};
-    memory_renderer *render = render_memory_table;
-    uint64_t top = USUAL_ROWS;
-    for (int option;
-         (option = verb_next_option(&memory_verb, argc, argv, "f:n:", options)) != -1;) {
-        if (option == 'f')
-            render = memory_renderer_for(optarg);
-        else if (!parse_count(optarg, &top))
-            return verb_usage_error(&memory_verb, "--top takes a number of rows, not '%s'", optarg);
-        if (!render)
-            return verb_usage_error(&memory_verb, "unknown format '%s': choose table, json or csv",
-                                    optarg);
+    static const struct option options[] = {PRINT_OPTIONS, INTERVAL_OPTIONS, {0}};
+    const struct verb *verb = &memory_verb;
+    struct print_options print = {.top = USUAL_TOP};
+    struct selection selection = {0};
+    for (int option; (option = verb_next_option(verb, argc, argv, PRINT_LETTERS, options)) != -1;) {
+        take_print_option(verb, option, &print);
+        take_selection_option(verb, option, &selection);
     }
     if (optind == argc)
-        return verb_usage_error(&memory_verb, "memory needs a trace to read");
+        return verb_usage_error(verb, "memory needs a trace to read");
 
     struct error error;
-    struct memory_view view = {.top = top};
-    struct memory *memory = memory_create();
-    if (!memory)
-        error_no_memory(&error);
-    else if (trace_read((const char *const *)argv + optind, (size_t)(argc - optind),
-                        (struct read_options){0}, memory_sink(memory), &error))
-        view.report = memory_finish(memory, &error);
-    bool ok = view.report && print_report(render, view, &error);
-    memory_destroy(memory);
+    struct selected trace;
+    bool ok = selected_open(&trace, &selection, (const char **)argv + optind,
+                            (size_t)(argc - optind), false, &error) &&
+              answer(&trace, print, &error);
+    selected_free(&trace);
+    selection_free(&selection);
     return ok ? STATUS_OK : report_error(&error, STATUS_BAD_INPUT);
 }
 
@@ -67,13 +72,10 @@ const struct verb memory_verb = {
             "Prints each device's peak, when it was, which scopes, layers and operators held it,\n"
             "and what was still live at the end. The processes of one host are added up. A file\n"
             "is .ops or Chrome JSON, plain or gzipped; - is standard input.\n"
-            "\n"
-            "  -f, --format F   table (the default), json or csv\n"
-            "  -n, --top N      N rows in each section of the table: 10 by default, 0 for all\n"
-            "\n"
+            "\n" PRINT_HELP INTERVAL_HELP "\n"
             "Examples:\n"
             "  opscope run --set profile_layers=true -- python train.py\n"
-            "  opscope memory profile.ops\n"
+            "  opscope memory profile.ops --skip-steps 2\n"
             "  opscope memory profile.ops --format json | jq '.devices[0].layers_at_peak[0]'\n",
     .run = run,
 };

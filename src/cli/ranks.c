@@ -1,7 +1,6 @@
 #include <stdlib.h>
 
 #include "analysis/ranks/gather.h"
-#include "base/quantity.h"
 #include "cli/divided.h"
 #include "cli/selection.h"
 #include "format/trace_folder.h"
@@ -10,10 +9,12 @@
 
 enum { USUAL_ROWS = 16 };
 
+static ranks_renderer *const renderers[PRINT_FORMATS] = {render_ranks_table, render_ranks_json,
+                                                         render_ranks_csv};
+
 struct request {
     struct selection selection;
-    ranks_renderer *render;
-    size_t top;
+    struct print_options print;
     bool aligns_clocks; /* not by the selection, as the one reading has all that it takes */
 };
 
@@ -119,8 +120,8 @@ static bool answer(const struct request *request, struct rank_set *set, struct e
     if (!report)
         return false;
     struct buffer text = {0};
-    request->render(&(struct ranks_view){report, request->top, terminal_width(fileno(stdout))},
-                    &text);
+    renderers[request->print.format](
+        &(struct ranks_view){report, request->print.top, terminal_width(fileno(stdout))}, &text);
     bool ok = print_result(&text, error);
     if (ok)
         explain_absence(report);
@@ -130,29 +131,16 @@ static bool answer(const struct request *request, struct rank_set *set, struct e
 
 static int run(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"format", required_argument, NULL, 'f'},
-        {"top", required_argument, NULL, 'n'},
-        {"from", required_argument, NULL, SELECT_FROM},
-        {"to", required_argument, NULL, SELECT_TO},
-        {"steps", required_argument, NULL, SELECT_STEPS},
-        {"skip-steps", required_argument, NULL, SELECT_SKIP_STEPS},
-        ALIGN_OPTION,
-        {0}};
-    struct request request = {.render = render_ranks_table, .aligns_clocks = true};
-    uint64_t top = USUAL_ROWS;
-    for (int option; (option = verb_next_option(&ranks_verb, argc, argv, "f:n:", options)) != -1;) {
-        if (option == 'f' && !(request.render = ranks_renderer_for(optarg)))
-            return verb_usage_error(&ranks_verb, "unknown format '%s': choose table, json or csv",
-                                    optarg);
-        if (option == 'n' && !parse_count(optarg, &top))
-            return verb_usage_error(&ranks_verb, "--top takes a number of ranks, not '%s'", optarg);
+    static const struct option options[] = {PRINT_OPTIONS, INTERVAL_OPTIONS, ALIGN_OPTION, {0}};
+    struct request request = {.print.top = USUAL_ROWS, .aligns_clocks = true};
+    for (int option;
+         (option = verb_next_option(&ranks_verb, argc, argv, PRINT_LETTERS, options)) != -1;) {
+        take_print_option(&ranks_verb, option, &request.print);
         request.aligns_clocks &= option != SELECT_NO_ALIGN;
         take_selection_option(&ranks_verb, option, &request.selection);
     }
     if (optind == argc)
         return verb_usage_error(&ranks_verb, "ranks needs the traces of a job to read");
-    request.top = top;
 
     struct error error;
     struct path_list files = {0};
@@ -179,11 +167,8 @@ const struct verb ranks_verb = {
         "such as torch.profiler's, or a folder of them.\n"
         "\n"
         "  -f, --format F        table (the default), json or csv\n"
-        "  -n, --top N           the N worst ranks in the table: 16 by default, 0 for all\n"
-        "      --steps A-B       only these steps, as `stats --by step` numbers them; also A, A-\n"
-        "      --skip-steps N    leave out the first N steps, as warm-up\n"
-        "      --from T, --to T  from the trace's start, such as 1.5s, or if negative from its "
-        "end\n" ALIGN_HELP "\n"
+        "  -n, --top N           the N worst ranks in the table: 16 by default, 0 for "
+        "all\n" INTERVAL_HELP ALIGN_HELP "\n"
         "Examples:\n"
         "  opscope ranks traces/ --skip-steps 5\n"
         "  opscope ranks rank*.json.gz --format json | jq .stragglers\n",

@@ -40,6 +40,11 @@ bool selected_keeps_name(struct selected *trace, const char *category, const cha
     return admits(trace, SUBJECT_NAME, name, 0) && has_category;
 }
 
+bool selected_keeps_thread(struct selected *trace, const char *name, int64_t tid)
+{
+    return admits(trace, SUBJECT_THREAD, name, tid);
+}
+
 static bool keeps_name(void *trace, const struct name *name)
 {
     struct selected *selected = trace;
@@ -51,7 +56,7 @@ static bool keeps_track(void *trace, size_t stream_number, const struct stream *
 {
     struct selected *selected = trace;
     const char *name = survey_track_name(&selected->survey, stream_number, stream, track);
-    return admits(selected, SUBJECT_THREAD, name ? name : "", track->tid);
+    return selected_keeps_thread(selected, name ? name : "", track->tid);
 }
 
 /* ---- Looking ahead ---- */

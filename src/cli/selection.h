@@ -34,6 +34,12 @@ enum selection_option {
 };
 
 /* clang-format off */
+#define INTERVAL_OPTIONS                                                    \
+    {"from", required_argument, NULL, SELECT_FROM},                         \
+    {"to", required_argument, NULL, SELECT_TO},                             \
+    {"steps", required_argument, NULL, SELECT_STEPS},                       \
+    {"skip-steps", required_argument, NULL, SELECT_SKIP_STEPS}
+
 #define SELECTION_OPTIONS                                                   \
     {"name", required_argument, NULL, SELECT_NAME},                         \
     {"category", required_argument, NULL, SELECT_CATEGORY},                 \
@@ -41,10 +47,7 @@ enum selection_option {
     {"exclude-name", required_argument, NULL, SELECT_EXCLUDE_NAME},         \
     {"exclude-category", required_argument, NULL, SELECT_EXCLUDE_CATEGORY}, \
     {"exclude-thread", required_argument, NULL, SELECT_EXCLUDE_THREAD},     \
-    {"from", required_argument, NULL, SELECT_FROM},                         \
-    {"to", required_argument, NULL, SELECT_TO},                             \
-    {"steps", required_argument, NULL, SELECT_STEPS},                       \
-    {"skip-steps", required_argument, NULL, SELECT_SKIP_STEPS},             \
+    INTERVAL_OPTIONS,                                                       \
     {"min-duration", required_argument, NULL, SELECT_MIN_DURATION}
 
 /* For a verb that sets `aligns_clocks`. */
@@ -54,19 +57,21 @@ enum selection_option {
 #define ALIGN_HELP \
     "      --no-align        keep each host's own times, whatever the collectives say\n"
 
-/* A section of a verb's help. */
-#define SELECTION_HELP                                                                          \
-    "To select a part:\n"                                                                       \
-    "      --name P, --category P, --thread P\n"                                                \
-    "                        only what matches; repeat one for alternatives. P is any part\n"   \
-    "                        of a name, in any case (conv), all of it with wildcards\n"         \
-    "                        ('aten::*mm') or exactly ('^relu$'); for a thread, also its id\n"  \
-    "      --exclude-name P, --exclude-category P, --exclude-thread P\n"                        \
-    "                        all but what matches\n"                                            \
+#define INTERVAL_HELP                                                                           \
     "      --from T, --to T  from the trace's start, such as 1.5s or 200ms, or if negative\n"   \
     "                        from its end. Spans are clipped at the edges\n"                    \
     "      --steps A-B       only these steps, as `stats --by step` numbers them; also A, A-\n" \
-    "      --skip-steps N    leave out the first N steps, as warm-up\n"                         \
+    "      --skip-steps N    leave out the first N steps, as warm-up\n"
+
+/* A section of a verb's help. */
+#define SELECTION_HELP                                                                         \
+    "To select a part:\n"                                                                      \
+    "      --name P, --category P, --thread P\n"                                               \
+    "                        only what matches; repeat one for alternatives. P is any part\n"  \
+    "                        of a name, in any case (conv), all of it with wildcards\n"        \
+    "                        ('aten::*mm') or exactly ('^relu$'); for a thread, also its id\n" \
+    "      --exclude-name P, --exclude-category P, --exclude-thread P\n"                       \
+    "                        all but what matches\n" INTERVAL_HELP                             \
     "      --min-duration T  only spans at least this long, such as 50us\n"
 
 enum subject { SUBJECT_NAME, SUBJECT_CATEGORY, SUBJECT_THREAD, SUBJECTS };
@@ -140,5 +145,6 @@ bool selected_read(struct selected *trace, struct sink *sink, struct error *erro
 bool selected_preview(struct selected *trace, struct sink *sink, struct error *error);
 
 bool selected_keeps_name(struct selected *trace, const char *category, const char *name);
+bool selected_keeps_thread(struct selected *trace, const char *name, int64_t tid);
 
 void selected_free(struct selected *trace);

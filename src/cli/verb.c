@@ -108,19 +108,42 @@ bool print_result(struct buffer *text, struct error *error)
     return ok;
 }
 
+static size_t take_top(const struct verb *verb)
+{
+    uint64_t top;
+    if (!parse_count(optarg, &top))
+        exit(verb_usage_error(verb, "--top takes a number of rows, not '%s'", optarg));
+    return top;
+}
+
+static enum print_format take_format(const struct verb *verb)
+{
+    static const char *const names[PRINT_FORMATS] = {"table", "json", "csv"};
+    for (enum print_format format = 0; format < PRINT_FORMATS; format++)
+        if (strcmp(optarg, names[format]) == 0)
+            return format;
+    exit(verb_usage_error(verb, "unknown format '%s': choose table, json or csv", optarg));
+}
+
+void take_print_option(const struct verb *verb, int option, struct print_options *options)
+{
+    if (option == 'f')
+        options->format = take_format(verb);
+    else if (option == 'n')
+        options->top = take_top(verb);
+}
+
 void take_table_option(const struct verb *verb, int option, struct render_options *options)
 {
     struct error error;
-    uint64_t top = options->top;
     if (option == 'f')
         options->format = optarg;
     else if (option == 's')
         options->sort_by = optarg;
     else if (option == 'A')
         options->ascending = true;
-    else if (!parse_count(optarg, &top))
-        exit(verb_usage_error(verb, "--top takes a number of rows, not '%s'", optarg));
-    options->top = top;
+    else if (option == 'n')
+        options->top = take_top(verb);
     if (!render_options_check(options, &error))
         exit(verb_usage_error(verb, "%s", error.text));
 }

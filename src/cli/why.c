@@ -1,9 +1,11 @@
-#include "base/pattern.h"
 #include "base/quantity.h"
 #include "cli/selection.h"
 #include "render/why_render.h"
 
-enum { USUAL_ROWS = 10, OPTION_STEP = 's' };
+enum { OPTION_STEP = 's' };
+
+static why_renderer *const renderers[PRINT_FORMATS] = {render_why_table, render_why_json,
+                                                       render_why_csv};
 
 /* The selection picks waits, but all jobs are read: a cause may lie outside it. */
 struct picker {
@@ -19,22 +21,8 @@ static bool keeps_name(void *context, const char *category, const char *name)
 
 static bool keeps_thread(void *context, const char *name, int64_t tid)
 {
-    const struct selection *selection = ((struct picker *)context)->trace.selection;
-    bool is_limited = false, is_included = false;
-    for (size_t i = 0; i < selection->pattern_count; i++) {
-        const struct selection_pattern *pattern = &selection->patterns[i];
-        uint64_t number;
-        if (pattern->subject != SUBJECT_THREAD)
-            continue;
-        bool matches = parse_count(pattern->text, &number)
-                           ? number == (uint64_t)tid || strcmp(pattern->text, name) == 0
-                           : pattern_matches(pattern->text, name);
-        if (matches && pattern->excludes)
-            return false;
-        is_limited |= !pattern->excludes;
-        is_included |= matches;
-    }
-    return is_included || !is_limited;
+    struct picker *picker = context;
+    return selected_keeps_thread(&picker->trace, name, tid);
 }
 
 static struct window window_of(void *context, const struct stream *stream)
@@ -78,7 +66,7 @@ static bool print_report(why_renderer *render, struct why_view view, struct erro
     return print_result(&text, error);
 }
 
-static bool answer(struct picker *picker, why_renderer *render, size_t top, int64_t step,
+static bool answer(struct picker *picker, struct print_options print, int64_t step,
                    struct error *error)
 {
     const struct selection *selection = picker->trace.selection;
@@ -87,8 +75,8 @@ static bool answer(struct picker *picker, why_renderer *render, size_t top, int6
     struct why *why = why_create((struct why_options){.filter = filter});
     if (!why)
         return error_no_memory(error);
-    struct why_view view = {analyse(why, &picker->trace.inputs, step, error), .top = top};
-    bool ok = view.report && print_report(render, view, error);
+    struct why_view view = {analyse(why, &picker->trace.inputs, step, error), .top = print.top};
+    bool ok = view.report && print_report(renderers[print.format], view, error);
     if (ok && !view.report->wait_count)
         explain_absence(view.report, selection);
     why_destroy(why);
@@ -97,22 +85,18 @@ static bool answer(struct picker *picker, why_renderer *render, size_t top, int6
 
 static int run(int argc, char **argv)
 {
-    static const struct option options[] = {{"format", required_argument, NULL, 'f'},
-                                            {"top", required_argument, NULL, 'n'},
+    static const struct option options[] = {PRINT_OPTIONS,
                                             {"step", required_argument, NULL, OPTION_STEP},
                                             ALIGN_OPTION,
                                             SELECTION_OPTIONS,
                                             {0}};
-    why_renderer *render = render_why_table;
+    struct print_options print = {.top = USUAL_TOP};
     struct selection selection = {.aligns_clocks = true};
-    uint64_t top = USUAL_ROWS, number;
+    uint64_t number;
     int64_t step = WHY_TYPICAL_STEP;
-    for (int option; (option = verb_next_option(&why_verb, argc, argv, "f:n:", options)) != -1;) {
-        if (option == 'f' && !(render = why_renderer_for(optarg)))
-            return verb_usage_error(&why_verb, "unknown format '%s': choose table, json or csv",
-                                    optarg);
-        if (option == 'n' && !parse_count(optarg, &top))
-            return verb_usage_error(&why_verb, "--top takes a number of rows, not '%s'", optarg);
+    for (int option;
+         (option = verb_next_option(&why_verb, argc, argv, PRINT_LETTERS, options)) != -1;) {
+        take_print_option(&why_verb, option, &print);
         if (option == OPTION_STEP) {
             if (!parse_count(optarg, &number) || number > INT64_MAX)
                 return verb_usage_error(&why_verb, "--step takes a number, not '%s'", optarg);
@@ -127,7 +111,7 @@ static int run(int argc, char **argv)
     struct picker picker = {.steps = {.steps = &picker.trace.steps}};
     bool ok = selected_open(&picker.trace, &selection, (const char **)argv + optind,
                             (size_t)(argc - optind), false, &error) &&
-              answer(&picker, render, top, step, &error);
+              answer(&picker, print, step, &error);
     selected_free(&picker.trace);
     selection_free(&selection);
     return ok ? STATUS_OK : report_error(&error, STATUS_BAD_INPUT);
@@ -142,9 +126,7 @@ const struct verb why_verb = {
         "Divides the time in each blocking call among the jobs that held it up, and prints\n"
         "the critical path of a step and how busy each device, stream and worker was. A file\n"
         "is .ops or Chrome JSON, such as torch.profiler's; - is standard input.\n"
-        "\n"
-        "  -f, --format F        table (the default), json or csv\n"
-        "  -n, --top N           N rows in each section of the table: 10 by default, 0 for all\n"
+        "\n" PRINT_HELP
         "      --step N          the critical path of this step, not of the median one\n" ALIGN_HELP
         "\n" SELECTION_HELP
         "These select the waits to explain. Causes are sought in the whole trace.\n"

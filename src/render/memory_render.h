@@ -17,8 +17,5 @@ struct memory_view {
 typedef void memory_renderer(const struct memory_view *view, struct buffer *out);
 memory_renderer render_memory_table, render_memory_json, render_memory_csv;
 
-/* For "table", "json" or "csv". NULL for anything else. */
-memory_renderer *memory_renderer_for(const char *format);
-
 /* "scope", "layer", "operator" or "process". */
 const char *memory_grouping_name(enum memory_grouping grouping);

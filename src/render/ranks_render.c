@@ -8,15 +8,6 @@
 
 enum { NAME_WIDTH = 60, MAX_RUNS = 8, FEW_COLLECTIVES = 10 };
 
-ranks_renderer *ranks_renderer_for(const char *format)
-{
-    if (strcmp(format, "table") == 0)
-        return render_ranks_table;
-    if (strcmp(format, "json") == 0)
-        return render_ranks_json;
-    return strcmp(format, "csv") == 0 ? render_ranks_csv : NULL;
-}
-
 /* ---- Lists of ranks ---- */
 
 /* Rising ranks, on their way to being "ranks 0-3, 8". All zero is empty. */

@@ -14,9 +14,6 @@ struct ranks_view {
 typedef void ranks_renderer(const struct ranks_view *view, struct buffer *out);
 ranks_renderer render_ranks_table, render_ranks_json, render_ranks_csv;
 
-/* For "table", "json" or "csv". NULL for anything else. */
-ranks_renderer *ranks_renderer_for(const char *format);
-
 /* ---- Words that every format shares. Names in them are shortened, and safe for a terminal. ----
  */
 

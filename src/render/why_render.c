@@ -2,15 +2,6 @@
 
 #include "render/units.h"
 
-why_renderer *why_renderer_for(const char *format)
-{
-    if (strcmp(format, "table") == 0)
-        return render_why_table;
-    if (strcmp(format, "json") == 0)
-        return render_why_json;
-    return strcmp(format, "csv") == 0 ? render_why_csv : NULL;
-}
-
 const char *why_kind_name(enum why_kind kind)
 {
     static const char *const names[WHY_KINDS] = {"work", "idle", "unknown"};

@@ -19,9 +19,6 @@ why_renderer render_why_table, render_why_json, render_why_csv;
  * if that is from a part of the trace. Nothing if there are no waits. */
 why_renderer render_why_finding;
 
-/* For "table", "json" or "csv". NULL for anything else. */
-why_renderer *why_renderer_for(const char *format);
-
 /* ---- Words that every format shares. Names in them are not yet made safe to show. ---- */
 
 const char *why_kind_name(enum why_kind kind);
