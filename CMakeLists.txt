@@ -30,7 +30,8 @@ endif()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include SYMBOLIC)
-install(DIRECTORY include/ DESTINATION include)
+# adapter.h goes too, for the PyTorch shim, which is compiled where it is used.
+install(DIRECTORY include/ DESTINATION include PATTERN bridge.h EXCLUDE PATTERN columns.h EXCLUDE)
 
 find_package(Threads REQUIRED)
 

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from support import chrome
-from support.paths import PROGRAMS
+from support.paths import PROGRAMS, ROOT
 
 WARNINGS = ["-Wall", "-Wextra", "-Wshadow", "-Wconversion", "-Wundef", "-pedantic", "-Werror"]
 DISABLE = "-DOPSCOPE_DISABLE"
@@ -77,7 +77,7 @@ def test_cxx_header_is_clean_and_needs_no_library_when_disabled(
 
 
 def test_every_function_is_exported_and_nothing_else(prefix, symbols):
-    headers = (prefix / "include/opscope").glob("*.h")
+    headers = (ROOT / "include/opscope").glob("*.h")  # not all are installed
     declared = set().union(*map(declared_functions, headers), {"opscope_private_mask"})
     exported = symbols(prefix / "lib/libopscope.so", "--dynamic", "--defined-only")
     version_nodes = {name for name in exported if re.fullmatch(r"OPSCOPE_[\d.]+", name)}
@@ -218,6 +218,7 @@ def test_cxx_spans_end_once_however_they_are_moved_or_left(every_class):
         ("operator", "early"): 1,
         ("Custom Operator", "_backward_Mine::pure_python"): 1,
         ("MXNET_C_API", "released"): 1,
+        ("runtime", "call"): 1,
         ("domain", "task"): 1,
         ("domain,frame", "frame"): 3,
         ("event", "event"): 1,

@@ -116,7 +116,7 @@ def test_statistics_are_the_commands(job, cli):
     trace, bare = opscope.read(job), opscope.read(job, columns=False)
     assert trace.stats() == bare.stats() == json.loads(cli("stats", job, "-f", "json").stdout)
     assert [row["name"] for row in trace.stats()["unfinished"]] == ["never ends"]
-    assert trace.table("count", True, "csv") == (
+    assert trace.table("count", ascending=True, format="csv") == (
         cli("stats", job, "--sort=count", "--ascending", "--format=csv").stdout
     )
     by_layer = cli("stats", job, "--by=layer", "--skip-steps=1", "--format=json").stdout

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from pathlib import Path
 
 from support import paths
 from support.command_help import options, verbs
@@ -43,6 +44,19 @@ def test_c_constants_and_sizes(c_program, run, prefix):
     check("constant", run([c_program(source)]).stdout.splitlines())
 
 
+# Users get these from a call, or implement them. They make none.
+NOT_CONSTRUCTED = {"opscope.Columns", "opscope.Trace", "opscope.Transport"}
+
+
+def parameters(path, function):
+    taken = inspect.signature(function).parameters.values()
+    for place, parameter in enumerate(taken):
+        shown = parameter.replace(annotation=parameter.empty)
+        where = f"{place}: " if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD else ""
+        if parameter.name not in ("self", "cls"):
+            yield f"{path}({where}{shown})"
+
+
 def python_surface(path, thing):
     yield path
     if inspect.ismodule(thing) or inspect.isclass(thing):
@@ -52,20 +66,31 @@ def python_surface(path, thing):
         ]
         for name in names:
             yield from python_surface(f"{path}.{name}", getattr(thing, name))
-    # Whether a built-in has a signature depends on the Python.
     function = thing.__init__ if inspect.isclass(thing) else thing
-    if inspect.isfunction(function):
-        for place, parameter in enumerate(inspect.signature(function).parameters.values()):
-            shown = parameter.replace(annotation=parameter.empty)
-            where = f"{place}: " if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD else ""
-            if parameter.name != "self":
-                yield f"{path}({where}{shown})"
+    if inspect.isfunction(function) and path not in NOT_CONSTRUCTED:
+        yield from parameters(path, function)
+
+
+def native_parameters(opscope):
+    """From the stub, as whether a built-in has a signature depends on the Python."""
+    source = Path(opscope.__file__).with_name("_native.pyi").read_text()
+    stub = {}
+    exec("from __future__ import annotations\n" + source, stub)
+    for name in opscope.__all__:
+        if name not in stub or getattr(opscope, name) is not getattr(opscope._native, name):
+            continue
+        members = vars(stub[name]) if inspect.isclass(stub[name]) else {"__new__": stub[name]}
+        for member, function in members.items():
+            if member == "__new__":
+                yield from parameters(f"opscope.{name}", function)
+            elif member[0] != "_":
+                yield from parameters(f"opscope.{name}.{member}", function)
 
 
 def test_python_names_and_parameters():
     import opscope
 
-    check("python", python_surface("opscope", opscope))
+    check("python", [*python_surface("opscope", opscope), *native_parameters(opscope)])
 
 
 def test_verbs_and_options(cli):

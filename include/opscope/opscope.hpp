@@ -141,7 +141,8 @@ public:
     {
         return Name(opscope_intern_stream(name.get(), order));
     }
-    static Name api(Text name, Text category = nullptr) noexcept
+    static Name api(Text name) noexcept { return api(nullptr, name); }
+    static Name api(Text category, Text name) noexcept
     {
         return Name(opscope_intern_api(category.get(), name.get()));
     }

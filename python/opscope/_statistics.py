@@ -26,9 +26,9 @@ class Statistics(abc.ABC):
     def table(
         self,
         sort_by: str | None = None,
+        *,
         ascending: bool = False,
         format: str = "table",
-        *,
         by: str = "name",
         skip_steps: int = 0,
     ) -> str:
@@ -49,12 +49,12 @@ class Statistics(abc.ABC):
     def stats(
         self,
         sort_by: str | None = None,
-        ascending: bool = False,
         *,
+        ascending: bool = False,
         by: str = "name",
         skip_steps: int = 0,
     ) -> dict[str, Any]:
         """Return what `opscope stats --format json` prints, as a dict."""
-        text = self.table(sort_by, ascending, "json", by=by, skip_steps=skip_steps)
+        text = self.table(sort_by, ascending=ascending, format="json", by=by, skip_steps=skip_steps)
         statistics: dict[str, Any] = json.loads(text)
         return statistics

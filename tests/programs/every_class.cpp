@@ -81,6 +81,7 @@ void use_moves()
     early.end();
     early.end();
     opscope_end(opscope::Span(opscope::Name::api("released")).release());
+    opscope::Span(opscope::Name::api("runtime", "call")).end();
 }
 
 void use_unwinding(const opscope::Task &task)
