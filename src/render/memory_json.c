@@ -1,18 +1,8 @@
 /* The memory analysis as JSON, a holder to a line. */
 #include <inttypes.h>
 
-#include "render/display.h"
+#include "render/json.h"
 #include "render/memory_render.h"
-
-/* `opening` is all that comes before the key. NULL is written as null. */
-static void put_text(struct buffer *out, const char *opening, const char *key, const char *value)
-{
-    buffer_printf(out, "%s\"%s\": ", opening, key);
-    if (value)
-        display_put_json(out, value);
-    else
-        buffer_put_text(out, "null");
-}
 
 static void put_field(struct buffer *out, const char *key, int64_t value)
 {
@@ -22,11 +12,12 @@ static void put_field(struct buffer *out, const char *key, int64_t value)
 static void put_holder(const struct memory_holder *holder, enum memory_grouping grouping,
                        struct buffer *out)
 {
-    put_text(out, "\n        {", memory_grouping_name(grouping), holder->name);
+    buffer_put_text(out, "\n        {");
+    json_put_string(out, memory_grouping_name(grouping), holder->name);
     if (grouping == BY_LAYER)
-        put_text(out, ", ", "pass", holder->pass);
+        json_put_string(out, "pass", holder->pass);
     else if (grouping == BY_OPERATOR)
-        put_text(out, ", ", "category", holder->is_named ? holder->category : NULL);
+        json_put_string(out, "category", holder->is_named ? holder->category : NULL);
     else if (grouping == BY_PROCESS)
         buffer_printf(out, ", \"pid\": %" PRId64, holder->pid);
     buffer_printf(out, ", \"bytes\": %" PRId64 ", \"blocks\": %" PRId64 "}", holder->bytes,
@@ -56,23 +47,22 @@ static void put_activity(const struct memory_activity *activity, struct buffer *
 {
     buffer_printf(out, ",\n      \"peak_in\": {\"pid\": %" PRId64 ", \"tid\": %" PRId64,
                   activity->pid, activity->tid);
-    put_text(out, ", ", "frame", activity->frame);
-    if (activity->frame_number >= 0)
-        buffer_printf(out, ", \"frame_number\": %" PRId64, activity->frame_number);
-    else
-        put_text(out, ", ", "frame_number", NULL);
-    put_text(out, ", ", "span", activity->span);
-    put_text(out, ", ", "layer", activity->layer);
-    put_text(out, ", ", "pass", activity->pass);
-    put_text(out, ", ", "operator", activity->operator_name);
+    json_put_string(out, "frame", activity->frame);
+    json_put_count(out, "frame_number", activity->frame_number);
+    json_put_string(out, "span", activity->span);
+    json_put_string(out, "layer", activity->layer);
+    json_put_string(out, "pass", activity->pass);
+    json_put_string(out, "operator", activity->operator_name);
     buffer_put_char(out, '}');
 }
 
 static void put_device(const struct memory_report *report, const struct memory_device *device,
                        struct buffer *out)
 {
-    put_text(out, "\n    {\n      ", "device", device->name);
-    put_text(out, ",\n      ", "host", device->host);
+    buffer_put_text(out, "\n    {\n      ");
+    json_put_string(out, "device", device->name);
+    buffer_put_text(out, ",\n      ");
+    json_put_string(out, "host", device->host);
     put_field(out, "processes", (int64_t)device->process_count);
     put_field(out, "allocations", device->allocation_count);
     put_field(out, "frees", device->free_count);

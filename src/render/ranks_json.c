@@ -1,48 +1,8 @@
 /* The answer as JSON, a rank to a line. */
 #include <inttypes.h>
 
-#include "render/display.h"
+#include "render/json.h"
 #include "render/ranks_render.h"
-
-/* Each key comes with a comma, unless it is the first of its object. */
-static void put_key(struct buffer *out, const char *key)
-{
-    bool is_first = out->size && out->data[out->size - 1] == '{';
-    buffer_printf(out, "%s\"%s\": ", is_first ? "" : ", ", key);
-}
-
-static void put_integer(struct buffer *out, const char *key, int64_t value)
-{
-    put_key(out, key);
-    buffer_put_decimal(out, value);
-}
-
-static void put_literal(struct buffer *out, const char *key, const char *literal)
-{
-    put_key(out, key);
-    buffer_put_text(out, literal);
-}
-
-/* NULL is null. */
-static void put_string(struct buffer *out, const char *key, const char *value)
-{
-    put_literal(out, key, value ? "" : "null");
-    if (value)
-        display_put_json(out, value);
-}
-
-static void put_bool(struct buffer *out, const char *key, bool value)
-{
-    put_literal(out, key, value ? "true" : "false");
-}
-
-static void put_count_or_null(struct buffer *out, const char *key, int64_t value)
-{
-    if (value < 0)
-        put_literal(out, key, "null");
-    else
-        put_integer(out, key, value);
-}
 
 static void put_ranks(struct buffer *out, const uint32_t *ranks, size_t count)
 {
@@ -69,13 +29,14 @@ static void close_list(struct buffer *out, size_t count)
 
 static void put_causes(struct buffer *out, const struct rank_causes *causes)
 {
-    put_literal(out, "causes", "[");
+    json_put_key(out, "causes");
+    buffer_put_char(out, '[');
     for (size_t i = 0; i < causes->count; i++) {
         buffer_put_text(out, i ? ", {" : "{");
-        put_string(out, "category", causes->items[i].name->category);
-        put_string(out, "name", causes->items[i].name->name);
-        put_integer(out, "self_ns", causes->items[i].own_ns);
-        put_integer(out, "others_ns", causes->items[i].others_ns);
+        json_put_string(out, "category", causes->items[i].name->category);
+        json_put_string(out, "name", causes->items[i].name->name);
+        json_put_integer(out, "self_ns", causes->items[i].own_ns);
+        json_put_integer(out, "others_ns", causes->items[i].others_ns);
         buffer_put_char(out, '}');
     }
     buffer_put_char(out, ']');
@@ -83,51 +44,52 @@ static void put_causes(struct buffer *out, const struct rank_causes *causes)
 
 static void put_label(struct buffer *out, const struct meeting_label *label)
 {
-    put_string(out, "collective", label->name);
-    put_string(out, "group", label->group);
-    put_count_or_null(out, "sequence", label->sequence);
-    put_count_or_null(out, "step", label->step);
+    json_put_string(out, "collective", label->name);
+    json_put_string(out, "group", label->group);
+    json_put_count(out, "sequence", label->sequence);
+    json_put_count(out, "step", label->step);
 }
 
 static void put_row(struct buffer *out, const struct rank_row *row)
 {
-    put_integer(out, "rank", row->rank);
-    put_string(out, "host", row->host);
-    put_integer(out, "waited_ns", row->waited_ns);
-    put_integer(out, "caused_ns", row->caused_ns);
-    put_integer(out, "late_ns", row->late_ns);
-    put_integer(out, "times_last", row->last_count);
-    put_integer(out, "collectives", row->collective_count);
-    put_integer(out, "bytes", row->bytes);
-    put_integer(out, "total_ns", row->shares.total_ns);
-    put_integer(out, "compute_ns", row->shares.compute_ns);
-    put_integer(out, "communication_ns", row->shares.communication_ns);
-    put_integer(out, "overlap_ns", row->shares.overlap_ns);
-    put_bool(out, "damaged", row->is_damaged);
-    put_integer(out, "stretches", row->causes.stretch_count);
+    json_put_integer(out, "rank", row->rank);
+    json_put_string(out, "host", row->host);
+    json_put_integer(out, "waited_ns", row->waited_ns);
+    json_put_integer(out, "caused_ns", row->caused_ns);
+    json_put_integer(out, "late_ns", row->late_ns);
+    json_put_integer(out, "times_last", row->last_count);
+    json_put_integer(out, "collectives", row->collective_count);
+    json_put_integer(out, "bytes", row->bytes);
+    json_put_integer(out, "total_ns", row->shares.total_ns);
+    json_put_integer(out, "compute_ns", row->shares.compute_ns);
+    json_put_integer(out, "communication_ns", row->shares.communication_ns);
+    json_put_integer(out, "overlap_ns", row->shares.overlap_ns);
+    json_put_bool(out, "damaged", row->is_damaged);
+    json_put_integer(out, "stretches", row->causes.stretch_count);
     put_causes(out, &row->causes);
 }
 
 static void put_stuck(struct buffer *out, const struct rank_stuck *stuck)
 {
     put_label(out, &stuck->at);
-    put_integer(out, "start_ns", stuck->entered_ns);
-    put_integer(out, "waited_ns", stuck->waited_ns);
-    put_bool(out, "unfinished", stuck->is_unfinished);
-    put_key(out, "entered");
+    json_put_integer(out, "start_ns", stuck->entered_ns);
+    json_put_integer(out, "waited_ns", stuck->waited_ns);
+    json_put_bool(out, "unfinished", stuck->is_unfinished);
+    json_put_key(out, "entered");
     put_ranks(out, stuck->entered, stuck->entered_count);
-    put_literal(out, "absent", "[");
+    json_put_key(out, "absent");
+    buffer_put_char(out, '[');
     for (size_t i = 0; i < stuck->absent_count; i++) {
         const struct absentee *absentee = &stuck->absent[i];
         const char *last = absentee->last_span ? absentee->last_span->name : NULL;
         buffer_put_text(out, i ? ", {" : "{");
-        put_integer(out, "rank", absentee->rank);
-        put_string(out, "trace",
-                   !absentee->has_trace   ? "missing"
-                   : absentee->is_damaged ? "damaged"
-                                          : "whole");
-        put_string(out, "inside", absentee->is_in_last_span ? last : NULL);
-        put_string(out, "after", absentee->is_in_last_span ? NULL : last);
+        json_put_integer(out, "rank", absentee->rank);
+        json_put_string(out, "trace",
+                        !absentee->has_trace   ? "missing"
+                        : absentee->is_damaged ? "damaged"
+                                               : "whole");
+        json_put_string(out, "inside", absentee->is_in_last_span ? last : NULL);
+        json_put_string(out, "after", absentee->is_in_last_span ? NULL : last);
         buffer_put_char(out, '}');
     }
     buffer_put_char(out, ']');
@@ -141,13 +103,14 @@ static void put_clocks(struct buffer *out, const struct clocks *clocks)
         const struct host_clock *host = &clocks->hosts[i];
         const struct correction *correction = &clocks->corrections.items[i];
         open_item(out, i);
-        put_string(out, "host", clocks_name(clocks, i));
-        put_string(out, "reference", host->is_alone ? NULL : clocks_name(clocks, host->reference));
-        put_integer(out, "at_ns", correction->at_ns);
-        put_integer(out, "offset_ns", correction->offset_ns);
-        put_integer(out, "drift_ppb", correction->drift_ppb);
-        put_count_or_null(out, "uncertainty_ns", host->uncertainty_ns);
-        put_integer(out, "contradictions", host->contradictions);
+        json_put_string(out, "host", clocks_name(clocks, i));
+        json_put_string(out, "reference",
+                        host->is_alone ? NULL : clocks_name(clocks, host->reference));
+        json_put_integer(out, "at_ns", correction->at_ns);
+        json_put_integer(out, "offset_ns", correction->offset_ns);
+        json_put_integer(out, "drift_ppb", correction->drift_ppb);
+        json_put_count(out, "uncertainty_ns", host->uncertainty_ns);
+        json_put_integer(out, "contradictions", host->contradictions);
         buffer_put_char(out, '}');
     }
     close_list(out, count);
@@ -162,8 +125,8 @@ static void put_notes(struct buffer *out, const struct ranks_report *report)
         const char *key = ranks_put_note(&words, report, note);
         if (key) {
             open_item(out, count++);
-            put_string(out, "reason", key);
-            put_string(out, "explanation", buffer_text(&words));
+            json_put_string(out, "reason", key);
+            json_put_string(out, "explanation", buffer_text(&words));
             buffer_put_char(out, '}');
         }
         out->failed |= words.failed;
@@ -193,9 +156,9 @@ void render_ranks_json(const struct ranks_view *view, struct buffer *out)
     open_list(out, "delays");
     for (size_t i = 0; i < report->delay_count; i++) {
         open_item(out, i);
-        put_integer(out, "rank", report->delays[i].rank);
+        json_put_integer(out, "rank", report->delays[i].rank);
         put_label(out, &report->delays[i].at);
-        put_integer(out, "caused_ns", report->delays[i].caused_ns);
+        json_put_integer(out, "caused_ns", report->delays[i].caused_ns);
         put_causes(out, &report->delays[i].causes);
         buffer_put_char(out, '}');
     }
@@ -214,8 +177,8 @@ void render_ranks_json(const struct ranks_view *view, struct buffer *out)
     buffer_put_text(out, "\n  \"missing_ranks\": ");
     put_ranks(out, report->missing, report->missing_count);
     buffer_printf(out, ",\n  \"world_size\": %" PRIu32, report->world_size);
-    put_integer(out, "matched", report->matched_count);
-    put_integer(out, "dropped", report->dropped);
-    put_bool(out, "complete", ranks_are_complete(report));
+    json_put_integer(out, "matched", report->matched_count);
+    json_put_integer(out, "dropped", report->dropped);
+    json_put_bool(out, "complete", ranks_are_complete(report));
     buffer_put_text(out, "\n}\n");
 }

@@ -2,31 +2,20 @@
 #include <inttypes.h>
 
 #include "render/breakdown.h"
-#include "render/display.h"
+#include "render/json.h"
 #include "render/stats_view.h"
-
-static void put_integer(struct buffer *out, const char *key, int64_t value)
-{
-    buffer_printf(out, ", \"%s\": %" PRId64, key, value);
-}
 
 static void put_number(struct buffer *out, const char *key, struct number value)
 {
-    buffer_printf(out, ", \"%s\": ", key);
+    json_put_key(out, key);
     render_number(out, value);
-}
-
-static void put_string(struct buffer *out, const char *key, const char *value)
-{
-    buffer_printf(out, ", \"%s\": ", key);
-    display_put_json(out, value);
 }
 
 static void open_item(struct buffer *out, size_t *written, const char *category, const char *name)
 {
-    buffer_put_text(out, (*written)++ ? ",\n    {\"category\": " : "\n    {\"category\": ");
-    display_put_json(out, category);
-    put_string(out, "name", name);
+    buffer_put_text(out, (*written)++ ? ",\n    {" : "\n    {");
+    json_put_string(out, "category", category);
+    json_put_string(out, "name", name);
 }
 
 static void close_list(struct buffer *out, size_t written)
@@ -36,12 +25,12 @@ static void close_list(struct buffer *out, size_t written)
 
 static void put_times(struct buffer *out, const int64_t *figures)
 {
-    put_integer(out, "total_ns", figures[SORT_TOTAL]);
-    put_integer(out, "self_ns", figures[SORT_SELF]);
-    put_integer(out, "min_ns", figures[SORT_MIN]);
-    put_integer(out, "max_ns", figures[SORT_MAX]);
-    put_integer(out, "p50_ns", figures[SORT_P50]);
-    put_integer(out, "p99_ns", figures[SORT_P99]);
+    json_put_integer(out, "total_ns", figures[SORT_TOTAL]);
+    json_put_integer(out, "self_ns", figures[SORT_SELF]);
+    json_put_integer(out, "min_ns", figures[SORT_MIN]);
+    json_put_integer(out, "max_ns", figures[SORT_MAX]);
+    json_put_integer(out, "p50_ns", figures[SORT_P50]);
+    json_put_integer(out, "p99_ns", figures[SORT_P99]);
 }
 
 static void put_spans(struct buffer *out, const struct stats_row *row)
@@ -50,8 +39,8 @@ static void put_spans(struct buffer *out, const struct stats_row *row)
     struct breakdown_row plain = breakdown_row_of(row, NULL);
     put_times(out, plain.figures);
     if (spans->queued_count) {
-        put_integer(out, "queued_count", spans->queued_count);
-        put_integer(out, "queued_ns", spans->queued_ns);
+        json_put_integer(out, "queued_count", spans->queued_count);
+        json_put_integer(out, "queued_ns", spans->queued_ns);
     }
     if (stats_row_is_frame(row))
         put_number(out, "rate_hz",
@@ -76,7 +65,7 @@ static void put_entries(const struct stats_view *view, const char *key, enum ent
         if (entry->kind != kind)
             continue;
         open_item(out, &written, entry->row->category, entry->row->name);
-        put_integer(out, "count", entry_count_of(entry));
+        json_put_integer(out, "count", entry_count_of(entry));
         if (kind == ENTRY_SPANS)
             put_spans(out, entry->row);
         else if (kind == ENTRY_COUNTER)
@@ -92,18 +81,16 @@ static void put_breakdown(const struct stats_view *view, struct buffer *out)
     buffer_put_text(out, "  \"spans\": [");
     for (const struct breakdown_row *row = view->rows; row < view->rows + view->row_count; row++) {
         open_item(out, &written, row->category, row->name);
-        put_integer(out, "count", row->figures[SORT_COUNT]);
+        json_put_integer(out, "count", row->figures[SORT_COUNT]);
         put_times(out, row->figures);
         struct field fields[BREAKDOWN_MAX_FIELDS] = {0};
         view->breakdown->fields(view->analysis, row, fields);
         for (size_t i = 0; view->breakdown->keys[i]; i++) {
             const char *key = view->breakdown->keys[i];
-            if (fields[i].text)
-                put_string(out, key, fields[i].text);
-            else if (fields[i].is_integer)
-                put_integer(out, key, fields[i].integer);
+            if (!fields[i].text && fields[i].is_integer)
+                json_put_integer(out, key, fields[i].integer);
             else
-                buffer_printf(out, ", \"%s\": null", key);
+                json_put_string(out, key, fields[i].text);
         }
         buffer_put_char(out, '}');
     }
@@ -118,13 +105,13 @@ static void put_unfinished(const struct stats_view *view, struct buffer *out)
         const struct unfinished_thread *thread = view->threads[i];
         for (size_t j = 0; j < thread->span_count; j++) {
             open_item(out, &written, thread->spans[j].row->category, thread->spans[j].row->name);
-            put_string(out, "host", thread->host);
-            put_integer(out, "pid", thread->pid);
-            put_integer(out, "tid", thread->tid);
-            put_string(out, "process_name", thread->process_name);
-            put_string(out, "thread_name", thread->thread_name);
-            put_integer(out, "start_ns", thread->spans[j].start_ns);
-            put_integer(out, "open_ns", thread->spans[j].open_ns);
+            json_put_string(out, "host", thread->host);
+            json_put_integer(out, "pid", thread->pid);
+            json_put_integer(out, "tid", thread->tid);
+            json_put_string(out, "process_name", thread->process_name);
+            json_put_string(out, "thread_name", thread->thread_name);
+            json_put_integer(out, "start_ns", thread->spans[j].start_ns);
+            json_put_integer(out, "open_ns", thread->spans[j].open_ns);
             buffer_put_char(out, '}');
         }
     }
