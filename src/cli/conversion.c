@@ -9,7 +9,6 @@
 #include "format/ops/ops_clocks.h"
 #include "format/trace_folder.h"
 #include "format/writer.h"
-#include "render/stats_view.h"
 #include "render/units.h"
 
 /* One conversion under way. */

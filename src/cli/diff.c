@@ -3,7 +3,6 @@
 #include "cli/selection.h"
 #include "render/diff_render.h"
 #include "render/display.h"
-#include "render/stats_view.h"
 
 static diff_renderer *const renderers[PRINT_FORMATS] = {render_diff_table, render_diff_json,
                                                         render_diff_csv};

@@ -5,6 +5,7 @@
 #include "cli/selection.h"
 #include "format/trace_folder.h"
 #include "format/trace_read.h"
+#include "render/display.h"
 #include "render/ranks_render.h"
 
 enum { USUAL_ROWS = 16 };

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "cli/verb.h"
 #include "format/trace_read.h"
+#include "render/display.h"
 #include "render/units.h"
 #include "render/why_render.h"
 

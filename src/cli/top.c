@@ -7,6 +7,7 @@
 #include "cli/job.h"
 #include "cli/verb.h"
 #include "record/live_stats.h"
+#include "render/display.h"
 
 enum { SCREEN_ROWS_A_SECTION = 15 };
 

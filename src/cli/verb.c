@@ -8,6 +8,7 @@
 #include "base/printable.h"
 #include "base/progress.h"
 #include "base/quantity.h"
+#include "render/display.h"
 
 const struct verb *const verbs[] = {&run_verb,     &stats_verb,  &why_verb,        &memory_verb,
                                     &diff_verb,    &ranks_verb,  &report_verb,     &view_verb,

@@ -1,5 +1,6 @@
 #include "base/quantity.h"
 #include "cli/selection.h"
+#include "render/display.h"
 #include "render/why_render.h"
 
 enum { OPTION_STEP = 's' };

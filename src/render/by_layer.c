@@ -333,7 +333,7 @@ static void put_basis(const struct table *table, struct buffer *out)
                           format_duration(outside_ns).text);
     }
     buffer_put_char(&text, '.');
-    end_paragraph(&table->view, &text, out);
+    display_take_paragraph(out, &text, table->view.width);
     buffer_free(&text);
 }
 
@@ -357,10 +357,7 @@ static void put_memory_leader(const struct table *table, struct buffer *out)
     buffer_printf(&line, "Allocates the most itself: %s, %s", path_of(leader),
                   bytes_figure(table, own_bytes(table, leader)).text);
     buffer_put_char(out, '\n');
-    display_put(out, buffer_text(&line), table->view.width);
-    buffer_put_char(out, '\n');
-    out->failed |= line.failed;
-    buffer_free(&line);
+    display_take_line(out, &line, table->view.width);
 }
 
 static void put_table(const struct stats_view *view, struct buffer *out)

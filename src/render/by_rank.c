@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "render/breakdown.h"
+#include "render/display.h"
 
 enum { FEW_RANKS = 8 };
 
@@ -193,7 +194,7 @@ static void put_table(const struct stats_view *view, struct buffer *out)
                       "%s ranks are too many to list: --format json or csv has each one's rows",
                       format_count((int64_t)ranks).text);
         buffer_put_text(&text, ranks < stats->group_count ? ", and those of no rank." : ".");
-        end_paragraph(view, &text, out);
+        display_take_paragraph(out, &text, view->width);
         buffer_free(&text);
     }
     if (ranks > 1)

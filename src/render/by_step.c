@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "render/breakdown.h"
+#include "render/display.h"
 
 enum { WARM_UP_FACTOR = 2 }; /* times the median */
 
@@ -79,7 +80,7 @@ static void put_summary(const struct stats_view *view, struct buffer *out)
     if (slowest == first && times.max_ns / WARM_UP_FACTOR > median_ns)
         buffer_printf(&text, " If that is warm-up, --steps %" PRIu64 "- leaves it out.",
                       (uint64_t)slowest->number + 1);
-    end_paragraph(view, &text, out);
+    display_take_paragraph(out, &text, view->width);
     buffer_free(&text);
     histogram_free(&times.durations);
 }

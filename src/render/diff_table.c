@@ -5,7 +5,6 @@
 #include "render/diff_render.h"
 #include "render/display.h"
 #include "render/grid.h"
-#include "render/stats_view.h"
 
 #define NOTABLE_SHIFT 0.05
 
@@ -160,14 +159,6 @@ static void put_sections(const struct diff_view *view, size_t width, struct buff
 
 /* ---- The sentences above them ---- */
 
-static void put_paragraph(struct buffer *text, size_t width, struct buffer *out)
-{
-    if (text->size)
-        display_put_wrapped(out, buffer_text(text), width);
-    out->failed |= text->failed;
-    buffer_clear(text);
-}
-
 void diff_put_subject(const struct diff *diff, const struct diff_row *row, struct buffer *text)
 {
     struct buffer name = {0};
@@ -258,16 +249,16 @@ static void put_caveats(const struct diff *diff, size_t width, struct buffer *te
 {
     for (size_t i = 0; i < DIFF_SIDES; i++) {
         put_losses(diff->runs[i]->losses, i == RUN_A ? "A" : "B", text);
-        put_paragraph(text, width, out);
+        display_take_paragraph(out, text, width);
     }
     if (!diff->has_steps && (diff->runs[RUN_A]->steps->count || diff->runs[RUN_B]->steps->count))
         buffer_printf(text, "Means are per call: per step needs %d steps of one kind in each run.",
                       DIFF_LEAST_BATCHES);
-    put_paragraph(text, width, out);
+    display_take_paragraph(out, text, width);
     if (fabs(diff->shift) > NOTABLE_SHIFT)
         buffer_printf(text, "The middle row moved by %s, so the machine may have differed too.",
                       format_change(diff->shift).text);
-    put_paragraph(text, width, out);
+    display_take_paragraph(out, text, width);
 }
 
 void render_diff_table(const struct diff_view *view, struct buffer *out)

@@ -1,5 +1,8 @@
 #include "render/display.h"
 
+#include <stdlib.h>
+#include <sys/ioctl.h>
+
 #include "base/printable.h"
 #include "base/text.h"
 #include "render/char_width.h"
@@ -106,4 +109,32 @@ void display_put_wrapped(struct buffer *out, const char *text, size_t limit)
         buffer_put_char(out, '\n');
         text += length + strspn(text + length, " ");
     }
+}
+
+void display_take_paragraph(struct buffer *out, struct buffer *text, size_t limit)
+{
+    display_put_wrapped(out, buffer_text(text), limit);
+    out->failed |= text->failed;
+    buffer_free(text);
+}
+
+void display_take_line(struct buffer *out, struct buffer *text, size_t limit)
+{
+    display_put(out, buffer_text(text), limit);
+    buffer_put_char(out, '\n');
+    out->failed |= text->failed;
+    buffer_free(text);
+}
+
+size_t terminal_width(int fd)
+{
+    struct winsize size;
+    if (ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col)
+        return size.ws_col;
+    const char *columns = getenv("COLUMNS");
+    if (!columns)
+        return 0;
+    char *end;
+    long width = strtol(columns, &end, 10);
+    return width > 0 && !*end ? (size_t)width : 0;
 }

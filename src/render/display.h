@@ -20,3 +20,10 @@ void display_put_json(struct buffer *out, const char *text);
 
 /* Appends words that are safe to show as lines of at most `limit` bytes. */
 void display_put_wrapped(struct buffer *out, const char *text, size_t limit);
+
+/* Both free `text`. A paragraph is our own words, wrapped; a line may hold names, and is cut. */
+void display_take_paragraph(struct buffer *out, struct buffer *text, size_t limit);
+void display_take_line(struct buffer *out, struct buffer *text, size_t limit);
+
+/* The width of the terminal at `fd`, else $COLUMNS, else 0. */
+size_t terminal_width(int fd);

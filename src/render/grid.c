@@ -138,10 +138,7 @@ static void put_line(const struct grid *grid, const struct layout *layout,
         }
     }
     /* This cuts only when a single figure leaves no room for a name. */
-    display_put(out, buffer_text(&text), layout->line_limit);
-    buffer_put_char(out, '\n');
-    out->failed |= text.failed;
-    buffer_free(&text);
+    display_take_line(out, &text, layout->line_limit);
 }
 
 static void put_grid(const struct grid *grid, const struct layout *layout, struct buffer *out)

@@ -21,17 +21,12 @@ struct page {
 /* Both empty the line. This one is for our own words, and the next for any with names. */
 static void end_paragraph(struct page *page)
 {
-    display_put_wrapped(page->out, buffer_text(&page->line), page->width);
-    page->out->failed |= page->line.failed;
-    buffer_clear(&page->line);
+    display_take_paragraph(page->out, &page->line, page->width);
 }
 
 static void end_line(struct page *page)
 {
-    display_put(page->out, buffer_text(&page->line), page->width);
-    buffer_put_char(page->out, '\n');
-    page->out->failed |= page->line.failed;
-    buffer_clear(&page->line);
+    display_take_line(page->out, &page->line, page->width);
 }
 
 static struct figure bytes_figure(int64_t bytes)

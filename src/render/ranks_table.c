@@ -17,9 +17,7 @@ static size_t width_of(const struct ranks_view *view)
 /* Empties the words. */
 static void take_paragraph(const struct ranks_view *view, struct buffer *words, struct buffer *out)
 {
-    display_put_wrapped(out, buffer_text(words), MIN(width_of(view), PROSE_WIDTH));
-    out->failed |= words->failed;
-    buffer_free(words);
+    display_take_paragraph(out, words, MIN(width_of(view), PROSE_WIDTH));
 }
 
 static void take_grid(const struct ranks_view *view, struct grid *grid, struct buffer *out)
@@ -163,10 +161,7 @@ static void put_delays(const struct ranks_view *view, struct buffer *out)
                           format_duration(cause->own_ns - cause->others_ns).text);
             display_put(&words, cause->name->name, NAME_WIDTH);
         }
-        display_put(out, buffer_text(&words), width_of(view));
-        buffer_put_char(out, '\n');
-        out->failed |= words.failed;
-        buffer_free(&words);
+        display_take_line(out, &words, width_of(view));
     }
 }
 

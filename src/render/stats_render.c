@@ -1,8 +1,5 @@
 #include "render/stats_render.h"
 
-#include <stdlib.h>
-#include <sys/ioctl.h>
-
 #include "render/breakdown.h"
 #include "render/display.h"
 #include "render/stats_view.h"
@@ -97,17 +94,4 @@ bool stats_render(const struct stats *stats, const struct render_options *option
         formats[format].render(&view, out);
     stats_view_free(&view);
     return (built && !out->failed) || error_no_memory(error);
-}
-
-size_t terminal_width(int fd)
-{
-    struct winsize size;
-    if (ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col)
-        return size.ws_col;
-    const char *columns = getenv("COLUMNS");
-    if (!columns)
-        return 0;
-    char *end;
-    long width = strtol(columns, &end, 10);
-    return width > 0 && !*end ? (size_t)width : 0;
 }

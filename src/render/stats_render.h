@@ -25,6 +25,3 @@ bool render_options_check(const struct render_options *options, struct error *er
 
 bool stats_render(const struct stats *stats, const struct render_options *options,
                   struct buffer *out, struct error *error);
-
-/* The width of the terminal at `fd`, else $COLUMNS, else 0. */
-size_t terminal_width(int fd);

@@ -235,18 +235,6 @@ static void put_sections(struct stats_view *view, struct buffer *out)
 
 /* ---- The sentences above them ---- */
 
-void put_counted(struct buffer *text, int64_t count, const char *noun)
-{
-    buffer_printf(text, "%s %s%s", format_count(count).text, noun, count == 1 ? "" : "s");
-}
-
-void end_paragraph(const struct stats_view *view, struct buffer *text, struct buffer *out)
-{
-    display_put_wrapped(out, buffer_text(text), view->width);
-    out->failed |= text->failed;
-    buffer_clear(text);
-}
-
 static void put_warnings(const struct stats_view *view, struct buffer *text, struct buffer *out)
 {
     const struct stats *stats = view->stats;
@@ -256,7 +244,7 @@ static void put_warnings(const struct stats_view *view, struct buffer *text, str
         buffer_put_text(text, " dropped in ");
         put_counted(text, stats->gap_count, "gap");
         buffer_put_text(text, ", so counts and totals are too low.");
-        end_paragraph(view, text, out);
+        display_take_paragraph(out, text, view->width);
     }
     if (stats->damaged)
         display_put_wrapped(
@@ -270,7 +258,7 @@ static void put_warnings(const struct stats_view *view, struct buffer *text, str
         buffer_put_text(text, "Warning: ");
         put_counted(text, stats->folded_names, "name");
         buffer_put_text(text, " past max_names folded into \"" NAME_FOLDED "\".");
-        end_paragraph(view, text, out);
+        display_take_paragraph(out, text, view->width);
     }
 }
 
@@ -297,7 +285,7 @@ static void put_interval(const struct stats_view *view, struct buffer *text, str
     if (stats->kept_from_ns)
         buffer_printf(text, ", the whole run. keep_last has left the last %s on the timeline.",
                       format_duration(MAX(stats->to_ns - stats->kept_from_ns, 0)).text);
-    end_paragraph(view, text, out);
+    display_take_paragraph(out, text, view->width);
 }
 
 void render_stats_table(struct stats_view *view, struct buffer *out)

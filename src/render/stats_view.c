@@ -1,6 +1,5 @@
 #include "render/stats_view.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 int64_t entry_count_of(const struct entry *entry)
@@ -137,12 +136,4 @@ void stats_view_free(struct stats_view *view)
     free(view->entries);
     free(view->threads);
     free(view->rows);
-}
-
-void render_number(struct buffer *out, struct number number)
-{
-    if (number.is_double)
-        buffer_put_json_double(out, number.real);
-    else
-        buffer_printf(out, "%" PRId64, number.integer);
 }

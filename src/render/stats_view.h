@@ -7,6 +7,7 @@
 
 #include "analysis/stats.h"
 #include "render/grid.h"
+#include "render/units.h"
 
 enum sort_key {
     SORT_TOTAL,
@@ -79,14 +80,5 @@ void render_stats_mxnet_json(struct stats_view *view, struct buffer *out);
 /* The table's columns for spans, of which the sorted one is the last to be dropped. */
 struct grid span_grid(enum sort_key key);
 
-/* "1 span", "2 spans". */
-void put_counted(struct buffer *text, int64_t count, const char *noun);
-
-/* Appends `text`, which is ASCII, wrapped to fit, and empties it. */
-void end_paragraph(const struct stats_view *view, struct buffer *text, struct buffer *out);
-
 /* The part of the table that says what each thread was doing. */
 void render_unfinished(const struct stats_view *view, struct buffer *out);
-
-/* With every digit, as JSON and CSV have it. */
-void render_number(struct buffer *out, struct number number);

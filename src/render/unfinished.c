@@ -8,15 +8,6 @@
 
 enum { SHOWN_THREADS = 12, SHOWN_SPANS = 10 };
 
-/* Appends `line`, made safe and cut to fit, and empties it. */
-static void end_line(const struct stats_view *view, struct buffer *line, struct buffer *out)
-{
-    display_put(out, buffer_text(line), view->width);
-    buffer_put_char(out, '\n');
-    out->failed |= line->failed;
-    buffer_clear(line);
-}
-
 static void put_identity(struct buffer *line, const char *what, int64_t id, const char *name)
 {
     buffer_printf(line, "%s %" PRId64, what, id);
@@ -39,7 +30,7 @@ static void put_thread(const struct stats_view *view, const struct unfinished_th
     put_identity(line, " of process", thread->pid, thread->process_name);
     if (*thread->host)
         buffer_printf(line, " on %s", thread->host);
-    end_line(view, line, out);
+    display_take_line(out, line, view->width);
 
     /* A line that says "1 more" could as well be that span. */
     size_t hidden = thread->span_count > SHOWN_SPANS + 1 ? thread->span_count - SHOWN_SPANS : 0;
@@ -51,7 +42,7 @@ static void put_thread(const struct stats_view *view, const struct unfinished_th
         } else {
             put_span(line, &thread->spans[i++], depth);
         }
-        end_line(view, line, out);
+        display_take_line(out, line, view->width);
     }
 }
 
@@ -69,9 +60,7 @@ void render_unfinished(const struct stats_view *view, struct buffer *out)
                       count.text, view->unfinished_count == 1 ? "span was" : "spans were");
     if (view->stats->dropped)
         buffer_put_text(&line, " Some may have ended during a gap, while events were dropped.");
-    display_put_wrapped(out, buffer_text(&line), view->width);
-    out->failed |= line.failed;
-    buffer_clear(&line);
+    display_take_paragraph(out, &line, view->width);
 
     size_t shown = view->thread_count > SHOWN_THREADS + 1 ? SHOWN_THREADS : view->thread_count;
     for (size_t i = 0; i < shown; i++)
@@ -79,7 +68,7 @@ void render_unfinished(const struct stats_view *view, struct buffer *out)
     if (shown < view->thread_count) {
         buffer_printf(&line, "  ... %s more threads",
                       format_count((int64_t)(view->thread_count - shown)).text);
-        end_line(view, &line, out);
+        display_take_line(out, &line, view->width);
     }
     buffer_put_char(out, '\n');
     buffer_free(&line);

@@ -102,3 +102,16 @@ struct figure format_share(int64_t part, int64_t whole)
     buffer_printf_c(&text, "%.1f%%", percent);
     return figure_of(&text);
 }
+
+void put_counted(struct buffer *text, int64_t count, const char *noun)
+{
+    buffer_printf(text, "%s %s%s", format_count(count).text, noun, count == 1 ? "" : "s");
+}
+
+void render_number(struct buffer *out, struct number number)
+{
+    if (number.is_double)
+        buffer_put_json_double(out, number.real);
+    else
+        buffer_printf(out, "%" PRId64, number.integer);
+}

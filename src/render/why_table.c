@@ -263,9 +263,7 @@ static void put_notes(const struct why_view *view, struct buffer *out)
             text.size = size;
     }
     buffer_put_text(out, out->size ? "\n" : "");
-    display_put_wrapped(out, buffer_text(&text), MIN(width_of(view), NOTE_WIDTH));
-    out->failed |= text.failed;
-    buffer_free(&text);
+    display_take_paragraph(out, &text, MIN(width_of(view), NOTE_WIDTH));
 }
 
 void render_why_table(const struct why_view *view, struct buffer *out)

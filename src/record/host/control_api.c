@@ -6,6 +6,7 @@
 #include "record/host/last_error.h"
 #include "record/host/servers.h"
 #include "record/host/session.h"
+#include "render/display.h"
 #include "render/stats_render.h"
 
 static int unlock_with(bool ok, const struct error *error)

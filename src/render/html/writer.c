@@ -7,7 +7,6 @@
 
 #include "base/array.h"
 #include "render/display.h"
-#include "render/stats_view.h"
 
 /* The most that is kept of a text. No byte becomes more than 6, so it fits a struct markup. */
 enum { NAME_BYTES = 240, SENTENCE_NAME_BYTES = 72, CATEGORY_BYTES = 48 };
