@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/heap.h"
 
 enum { IGNORED = OVERVIEW_MAX_TRACKS };
 
@@ -61,16 +62,9 @@ static uint32_t place_of(struct overview *overview, const struct track *track)
 
 /* ---- The longest spans ---- */
 
-static void sink_to_place(struct overview_span *heap, size_t count, struct overview_span span)
+static bool is_shorter(struct overview_span a, struct overview_span b)
 {
-    size_t at = 0;
-    for (size_t child = 1; child < count; at = child, child = 2 * at + 1) {
-        child += child + 1 < count && heap[child + 1].duration_ns < heap[child].duration_ns;
-        if (heap[child].duration_ns >= span.duration_ns)
-            break;
-        heap[at] = heap[child];
-    }
-    heap[at] = span;
+    return a.duration_ns < b.duration_ns;
 }
 
 static void offer_span(struct overview *overview, struct overview_span span)
@@ -83,13 +77,9 @@ static void offer_span(struct overview *overview, struct overview_span span)
         int64_t omitted_ns = MIN(shortest_ns, span.duration_ns);
         overview->longest_omitted_ns = MAX(overview->longest_omitted_ns, omitted_ns);
         if (span.duration_ns > shortest_ns)
-            sink_to_place(overview->spans, overview->span_count, span);
+            HEAP_REPLACE_FIRST(overview->spans, overview->span_count, span, is_shorter);
     } else if (ARRAY_RESERVE(overview->spans, overview->span_capacity, overview->span_count + 1)) {
-        struct overview_span *heap = overview->spans;
-        size_t at = overview->span_count++;
-        for (; at && heap[(at - 1) / 2].duration_ns > span.duration_ns; at = (at - 1) / 2)
-            heap[at] = heap[(at - 1) / 2];
-        heap[at] = span;
+        HEAP_ADD(overview->spans, overview->span_count++, span, is_shorter);
     } else {
         overview->out_of_memory = true;
     }

@@ -12,6 +12,7 @@
 #include "analysis/why/blame.h"
 #include "analysis/why/forest.h"
 #include "base/array.h"
+#include "base/heap.h"
 
 enum { NODES_WORTH_CLEARING = 1024 };
 
@@ -52,30 +53,24 @@ struct walk {
 
 /* ---- The heap ---- */
 
+static bool is_later(struct change a, struct change b)
+{
+    return a.time_ns > b.time_ns;
+}
+
 static void schedule(struct walk *walk, struct change change)
 {
     if (!ARRAY_RESERVE(walk->changes, walk->change_capacity, walk->change_count + 1)) {
         walk->graph->out_of_memory = true;
         return;
     }
-    struct change *heap = walk->changes;
-    size_t at = walk->change_count++;
-    for (; at && heap[(at - 1) / 2].time_ns < change.time_ns; at = (at - 1) / 2)
-        heap[at] = heap[(at - 1) / 2];
-    heap[at] = change;
+    HEAP_ADD(walk->changes, walk->change_count++, change, is_later);
 }
 
 static struct change take_change(struct walk *walk)
 {
-    size_t count = --walk->change_count, at = 0;
-    struct change *heap = walk->changes, first = heap[0], moved = heap[count];
-    for (size_t child = 1; child < count; at = child, child = 2 * at + 1) {
-        child += child + 1 < count && heap[child + 1].time_ns > heap[child].time_ns;
-        if (heap[child].time_ns <= moved.time_ns)
-            break;
-        heap[at] = heap[child];
-    }
-    heap[at] = moved;
+    struct change first = walk->changes[0], last = walk->changes[--walk->change_count];
+    HEAP_REPLACE_FIRST(walk->changes, walk->change_count, last, is_later);
     return first;
 }
 

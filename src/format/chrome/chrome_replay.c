@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/heap.h"
 #include "base/progress.h"
 #include "event/correction.h"
 #include "format/chrome/chrome_lanes.h"
@@ -55,24 +56,13 @@ static void push_ending(struct replay *replay, struct ending ending)
         replay->trace->out_of_memory = true;
         return;
     }
-    struct ending *heap = replay->endings;
-    size_t at = replay->ending_count++;
-    for (; at > 0 && comes_before(ending, heap[(at - 1) / 2]); at = (at - 1) / 2)
-        heap[at] = heap[(at - 1) / 2];
-    heap[at] = ending;
+    HEAP_ADD(replay->endings, replay->ending_count++, ending, comes_before);
 }
 
 static struct ending pop_ending(struct replay *replay)
 {
-    size_t count = --replay->ending_count, at = 0;
-    struct ending *heap = replay->endings, first = heap[0], moved = heap[count];
-    for (size_t child = 1; child < count; at = child, child = 2 * at + 1) {
-        child += child + 1 < count && comes_before(heap[child + 1], heap[child]);
-        if (!comes_before(heap[child], moved))
-            break;
-        heap[at] = heap[child];
-    }
-    heap[at] = moved;
+    struct ending first = replay->endings[0], last = replay->endings[--replay->ending_count];
+    HEAP_REPLACE_FIRST(replay->endings, replay->ending_count, last, comes_before);
     return first;
 }
 
