@@ -5,7 +5,7 @@
 #include "analysis/saturate.h"
 #include "base/array.h"
 
-void diff_sum_add(struct diff_sum *into, struct diff_sum from)
+static void diff_sum_add(struct diff_sum *into, struct diff_sum from)
 {
     saturating_add(&into->calls, from.calls);
     for (size_t i = 0; i < DIFF_MEASURES; i++)

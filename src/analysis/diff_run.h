@@ -59,5 +59,3 @@ static inline size_t diff_run_first_step(const struct diff_run *run, size_t batc
 {
     return (batch * run->steps->count + run->step_batch_count - 1) / run->step_batch_count;
 }
-
-void diff_sum_add(struct diff_sum *into, struct diff_sum from);

@@ -65,13 +65,6 @@ struct time_use find_time_use(const struct stats *stats, const struct why_report
     return use;
 }
 
-int64_t layer_time_ns(const int64_t *measures)
-{
-    int64_t time_ns = measures[LAYER_FORWARD_NS];
-    saturating_add(&time_ns, measures[LAYER_BACKWARD_NS]);
-    return time_ns;
-}
-
 struct slow_layer find_slow_layer(const struct layer_tree *tree)
 {
     struct slow_layer slow = {0};

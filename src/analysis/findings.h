@@ -36,9 +36,6 @@ struct slow_layer {
 
 struct slow_layer find_slow_layer(const struct layer_tree *tree);
 
-/* A layer's two passes together. `measures` is its `own` or its `total`. */
-int64_t layer_time_ns(const int64_t *measures);
-
 /* How busy some tracks were, over an interval. */
 struct track_use {
     const struct overview_track *busiest; /* NULL if none ever was */

@@ -143,3 +143,10 @@ void layer_tree_free(struct layer_tree *tree)
     free(tree->layers);
     hash_index_free(&tree->index);
 }
+
+int64_t layer_time_ns(const int64_t *measures)
+{
+    int64_t time_ns = measures[LAYER_FORWARD_NS];
+    saturating_add(&time_ns, measures[LAYER_BACKWARD_NS]);
+    return time_ns;
+}

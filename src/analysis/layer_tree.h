@@ -70,3 +70,6 @@ void layer_tree_select(struct layer_tree *tree, bool (*keeps)(void *context, con
                        void *context);
 
 void layer_tree_free(struct layer_tree *tree);
+
+/* A layer's two passes together. `measures` is its `own` or its `total`. */
+int64_t layer_time_ns(const int64_t *measures);

@@ -4,6 +4,7 @@
 #include "analysis/memory_state.h"
 #include "analysis/saturate.h"
 #include "base/array.h"
+#include "base/text.h"
 
 #define SORTER_BUDGET_BYTES (16 * MIB)
 
@@ -30,8 +31,8 @@ static NOINLINE struct name_use *learn_name(struct memory *memory, const struct 
     }
     const char *category = names->names[id].category, *name = names->names[id].name;
     struct name_use *use = &memory->uses[id];
-    use->is_memory_counter = strcmp(category, CATEGORY_MEMORY) == 0 &&
-                             strncmp(name, NAME_MEMORY_PREFIX, strlen(NAME_MEMORY_PREFIX)) == 0;
+    use->is_memory_counter =
+        strcmp(category, CATEGORY_MEMORY) == 0 && text_has_prefix(name, NAME_MEMORY_PREFIX);
     use->role = span_role_of(category, &name);
     use->as_span = own_name(memory, category, name);
     return use;

@@ -3,15 +3,14 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/text.h"
 #include "event/event.h"
 
 #define PYTORCH_MODULE "nn.Module: "
 
 const char *layer_path_of(const char *name)
 {
-    return strncmp(name, PYTORCH_MODULE, strlen(PYTORCH_MODULE)) == 0
-               ? name + strlen(PYTORCH_MODULE)
-               : name;
+    return text_has_prefix(name, PYTORCH_MODULE) ? name + strlen(PYTORCH_MODULE) : name;
 }
 
 /* Older versions of PyTorch file a step with the operators. Its copy on a GPU is no step. */
@@ -19,7 +18,7 @@ int64_t name_step_number(const struct name *name)
 {
     enum { MAX_DIGITS = 18 };
     static const char prefix[] = PYTORCH_STEP "#";
-    if (strncmp(name->name, prefix, strlen(prefix)) != 0 ||
+    if (!text_has_prefix(name->name, prefix) ||
         (strcmp(name->category, "user_annotation") != 0 && strcmp(name->category, "cpu_op") != 0 &&
          strcmp(name->category, "Operator") != 0))
         return -1;
@@ -55,7 +54,7 @@ enum name_role name_role(const struct name *name)
         return ROLE_FRAME;
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (strcmp(name->category, known[i].category) == 0 &&
-            strncmp(name->name, known[i].prefix, strlen(known[i].prefix)) == 0)
+            text_has_prefix(name->name, known[i].prefix))
             return known[i].role;
     return text_has_suffix(name->category, CATEGORY_FRAME_SUFFIX) ? ROLE_FRAME : ROLE_NONE;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/text.h"
 
 enum span_kind span_kind_of_name(const struct name *name)
 {
@@ -36,7 +37,7 @@ enum span_kind span_kind_of_name(const struct name *name)
         if (strcmp(name->category, known[i].category) == 0)
             return known[i].kind;
     /* clang -ftime-trace ends with a sum for each name, on a thread that it makes up. */
-    bool is_sum = !*name->category && strncmp(name->name, "Total ", strlen("Total ")) == 0;
+    bool is_sum = !*name->category && text_has_prefix(name->name, "Total ");
     return is_sum ? KIND_SUMMARY : KIND_OTHER;
 }
 

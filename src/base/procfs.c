@@ -85,7 +85,7 @@ static char *find_entry(int64_t pid, const char *file, char separator,
 
 static bool assigns(const char *entry, const char *variable)
 {
-    return strncmp(entry, variable, strlen(variable)) == 0 && entry[strlen(variable)] == '=';
+    return text_has_prefix(entry, variable) && entry[strlen(variable)] == '=';
 }
 
 static bool contains(const char *entry, const char *fragment)

@@ -24,6 +24,11 @@ static inline bool text_equal(struct text a, struct text b)
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 
+static inline bool text_has_prefix(const char *string, const char *prefix)
+{
+    return strncmp(string, prefix, strlen(prefix)) == 0;
+}
+
 bool text_has_suffix(const char *string, const char *suffix);
 
 /* Copies a string, cutting it between characters if it is too long. False if it was cut.

@@ -73,7 +73,7 @@ static bool is_likely_mpi(const char *program)
     const char *name = path_base_name(program);
     static const char *const launchers[] = {"mpirun", "mpiexec", "orterun", "prterun"};
     for (size_t i = 0; i < COUNT_OF(launchers); i++)
-        if (strncmp(name, launchers[i], strlen(launchers[i])) == 0)
+        if (text_has_prefix(name, launchers[i]))
             return true;
     return getenv("OMPI_COMM_WORLD_RANK") || getenv("PMIX_RANK") ||
            program_mentions(program, "libmpi.so") || program_mentions(program, "libmpi_");

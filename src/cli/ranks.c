@@ -37,28 +37,13 @@ static bool gather(const struct request *request, const char **paths, size_t cou
     return ok;
 }
 
-static void ignore_events(struct sink *sink, const struct stream *stream, const struct track *track,
-                          const struct event *events, size_t count)
-{
-    (void)sink, (void)stream, (void)track, (void)events, (void)count;
-}
-
-static void ignore_end(struct sink *sink, const struct stream *stream)
-{
-    (void)sink, (void)stream;
-}
-
-static bool ignore_summary(struct sink *sink, struct cursor encoded)
-{
-    (void)sink, (void)encoded;
-    return true;
-}
-
 /* Returns how many are left. */
 static size_t keep_readable(const struct path_list *files, const char **paths)
 {
-    struct sink nowhere = {
-        .write = ignore_events, .end = ignore_end, .summary = ignore_summary, .ignores_args = true};
+    struct sink nowhere = {.write = sink_ignore_events,
+                           .end = sink_ignore_end,
+                           .summary = sink_ignore_summary,
+                           .ignores_args = true};
     size_t count = 0;
     for (size_t i = 0; i < files->count; i++) {
         struct error fault;

@@ -165,18 +165,6 @@ struct census_taker {
     struct rank_census census;
 };
 
-static void pass_over_events(struct sink *sink, const struct stream *stream,
-                             const struct track *track, const struct event *events, size_t count)
-{
-    (void)sink, (void)stream, (void)track, (void)events, (void)count;
-}
-
-static bool pass_over_summary(struct sink *sink, struct cursor encoded)
-{
-    (void)sink, (void)encoded;
-    return true;
-}
-
 static void count_stream(struct sink *sink, const struct stream *stream)
 {
     struct rank_census *census = &CONTAINER_OF(sink, struct census_taker, sink)->census;
@@ -188,9 +176,9 @@ static void count_stream(struct sink *sink, const struct stream *stream)
 struct rank_census run_place_count_ranks(const char *path)
 {
     struct error ignored;
-    struct census_taker taker = {.sink = {.write = pass_over_events,
+    struct census_taker taker = {.sink = {.write = sink_ignore_events,
                                           .end = count_stream,
-                                          .summary = pass_over_summary,
+                                          .summary = sink_ignore_summary,
                                           .ignores_args = true}};
     trace_read(&path, 1, (struct read_options){.is_fresh = true, .is_quiet = true}, &taker.sink,
                &ignored);

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "cli/verb.h"
 #include "format/trace_read.h"
 #include "render/display.h"
@@ -85,8 +86,7 @@ struct run_findings print_summary(const char *path)
 static const char *as_typed(struct buffer *word, const char *path)
 {
     char here[PATH_MAX];
-    if (path_absolute(here, "") && strncmp(path, here, strlen(here)) == 0 &&
-        path[strlen(here)] != '-')
+    if (path_absolute(here, "") && text_has_prefix(path, here) && path[strlen(here)] != '-')
         path += strlen(here);
     buffer_clear(word);
     put_shell_word(word, path);

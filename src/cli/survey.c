@@ -51,12 +51,6 @@ static void write_events(struct sink *sink, const struct stream *stream, const s
             !note_name(survey, key_of(survey->stream_number, stream, track), track->name);
 }
 
-static bool accept_summary(struct sink *sink, struct cursor encoded)
-{
-    (void)sink, (void)encoded;
-    return true;
-}
-
 static void end_stream(struct sink *sink, const struct stream *stream)
 {
     struct survey *survey = CONTAINER_OF(sink, struct survey, sink);
@@ -73,7 +67,7 @@ void survey_init(struct survey *survey, bool finds_names)
 {
     *survey = (struct survey){.sink = {.write = write_events,
                                        .end = end_stream,
-                                       .summary = finds_names ? NULL : accept_summary,
+                                       .summary = finds_names ? NULL : sink_ignore_summary,
                                        .ignores_args = true},
                               .interval = {INT64_MAX, 0},
                               .earliest_ns = INT64_MAX};

@@ -45,12 +45,6 @@ uint32_t name_table_append(struct name_table *table, struct name_key key)
     return (uint32_t)table->count++;
 }
 
-static struct name_key key_of(const struct name *name)
-{
-    return (struct name_key){text_of(name->category), text_of(name->name), text_of(name->device),
-                             name->symbolic};
-}
-
 static uint64_t hash_key(struct name_key key)
 {
     return hash_text(hash_text(hash_text(key.symbolic, key.category), key.name), key.device);
@@ -60,7 +54,7 @@ uint32_t name_table_find(const struct name_table *table, struct name_key key)
 {
     struct hash_search search = hash_search_for(hash_key(key));
     for (uint32_t id; hash_index_next(&table->index, &search, &id);) {
-        struct name_key held = key_of(&table->names[id]);
+        struct name_key held = name_key_of(&table->names[id]);
         if (text_equal(held.name, key.name) && text_equal(held.category, key.category) &&
             text_equal(held.device, key.device) && held.symbolic == key.symbolic)
             return id;
@@ -78,7 +72,7 @@ uint32_t name_table_intern(struct name_table *table, struct name_key key)
         return id;
 
     /* Bytes that needed repair are held in their repaired form, which may be here already. */
-    struct name_key repaired = key_of(&table->names[id]);
+    struct name_key repaired = name_key_of(&table->names[id]);
     uint32_t earlier = name_table_find(table, repaired);
     if (earlier == NO_NAME && hash_index_add(&table->index, hash_key(repaired), id))
         return id;

@@ -24,6 +24,12 @@ struct name {
     bool symbolic;
 };
 
+static inline struct name_key name_key_of(const struct name *name)
+{
+    return (struct name_key){text_of(name->category), text_of(name->name), text_of(name->device),
+                             name->symbolic};
+}
+
 struct name_table {
     uint64_t uid; /* unique in this process, so that a sink can cache by name number */
     struct name *names;

@@ -33,3 +33,9 @@ struct sink {
      * then ends is empty. */
     bool (*ranks)(struct sink *sink, struct cursor encoded);
 };
+
+/* For a sink that has no use for events, for the ends of streams, or for what summaries cover. */
+void sink_ignore_events(struct sink *sink, const struct stream *stream, const struct track *track,
+                        const struct event *events, size_t count);
+void sink_ignore_end(struct sink *sink, const struct stream *stream);
+bool sink_ignore_summary(struct sink *sink, struct cursor encoded);

@@ -15,18 +15,6 @@ struct origin_finder {
     int64_t origin_ns;
 };
 
-static void ignore_events(struct sink *sink, const struct stream *stream, const struct track *track,
-                          const struct event *events, size_t count)
-{
-    (void)sink, (void)stream, (void)track, (void)events, (void)count;
-}
-
-static bool accept_summary(struct sink *sink, struct cursor encoded)
-{
-    (void)sink, (void)encoded;
-    return true;
-}
-
 static void note_origin(struct sink *sink, const struct stream *stream)
 {
     struct origin_finder *finder = CONTAINER_OF(sink, struct origin_finder, sink);
@@ -37,7 +25,7 @@ static bool rewrite(const char *const *paths, size_t count, struct read_options 
                     const struct format *format, struct output *output, struct error *error)
 {
     struct origin_finder finder = {
-        {ignore_events, note_origin, accept_summary, .ignores_args = true}, INT64_MAX};
+        {sink_ignore_events, note_origin, sink_ignore_summary, .ignores_args = true}, INT64_MAX};
     struct read_options first_look = {options.skips_parts, .is_fresh = true, .is_quiet = true};
     bool can_read_twice = true;
     for (size_t i = 0; i < count; i++) {

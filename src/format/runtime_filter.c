@@ -9,12 +9,6 @@ enum { ONNX_MOST_EVENTS = 1000000 }; /* it drops the rest */
 
 #define ONNX_KERNEL_SUFFIX "_kernel_time"
 
-static struct name_key key_of(const struct name *name)
-{
-    return (struct name_key){text_of(name->category), text_of(name->name), text_of(name->device),
-                             name->symbolic};
-}
-
 static uint32_t intern(struct runtime_filter *filter, struct name_key key)
 {
     uint32_t name = name_table_intern(&filter->names, key);
@@ -27,7 +21,7 @@ static uint32_t intern(struct runtime_filter *filter, struct name_key key)
 /* A graph's operators are in brackets, with commas between those that ran as one. */
 static uint32_t mxnet_name(struct runtime_filter *filter, const struct name *name)
 {
-    struct name_key key = key_of(name);
+    struct name_key key = name_key_of(name);
     if (strcmp(name->category, CATEGORY_OPERATOR) == 0 && name->name[0] == '[') {
         key.symbolic = true;
         if (!strchr(name->name, ',') && text_has_suffix(name->name, "]"))
@@ -55,7 +49,7 @@ static uint32_t onnx_name(struct runtime_filter *filter, const struct stream *in
     if (strcmp(name->category, "Session") == 0 && !filter->facts->wants_api)
         return NO_NAME;
     if (strcmp(name->category, "Node") != 0 || !type[0])
-        return intern(filter, key_of(name));
+        return intern(filter, name_key_of(name));
     if (!text_has_suffix(name->name, ONNX_KERNEL_SUFFIX))
         return NO_NAME;
     /* It does not say which of several accelerators a provider uses. */

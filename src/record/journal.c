@@ -374,7 +374,7 @@ static void visit_folder(const char *folder, void (*visit)(const char *path, voi
     DIR *entries = opendir(folder);
     for (const struct dirent *entry; entries && (entry = readdir(entries));) {
         struct stat status;
-        if (strncmp(entry->d_name, prefix, strlen(prefix)) == 0 &&
+        if (text_has_prefix(entry->d_name, prefix) &&
             text_has_suffix(entry->d_name, JOURNAL_SUFFIX) &&
             path_format(path, "%s/%s", folder, entry->d_name) && lstat(path, &status) == 0 &&
             S_ISREG(status.st_mode) && status.st_uid == geteuid())

@@ -13,13 +13,6 @@ enum {
     ESSENTIAL_FIGURES_WIDTH = 46, /* paths are shortened sooner than figures get less than this */
 };
 
-static int64_t time_of(const int64_t *measures)
-{
-    int64_t time_ns = measures[LAYER_FORWARD_NS];
-    saturating_add(&time_ns, measures[LAYER_BACKWARD_NS]);
-    return time_ns;
-}
-
 static int64_t kept_bytes(const int64_t *measures)
 {
     return measures[LAYER_TAKEN_BYTES] - measures[LAYER_FREED_BYTES];
@@ -42,8 +35,8 @@ static struct breakdown_row row_on(const struct layer *layer, enum layer_basis b
 {
     struct breakdown_row row = breakdown_row_of(layer->row, layer);
     row.figures[SORT_COUNT] = layer->figures[basis].calls;
-    row.figures[SORT_TOTAL] = time_of(layer->figures[basis].total);
-    row.figures[SORT_SELF] = time_of(layer->figures[basis].own);
+    row.figures[SORT_TOTAL] = layer_time_ns(layer->figures[basis].total);
+    row.figures[SORT_SELF] = layer_time_ns(layer->figures[basis].own);
     return row;
 }
 
@@ -109,7 +102,7 @@ struct table {
 
 static int64_t outside_steps_ns(const struct table *table)
 {
-    return time_of(table->sums[IN_WHOLE_TRACE]) - time_of(table->sums[IN_STEPS]);
+    return layer_time_ns(table->sums[IN_WHOLE_TRACE]) - layer_time_ns(table->sums[IN_STEPS]);
 }
 
 /* Means per step would hide where the time went if much of it is outside steps, or if most of the
@@ -118,12 +111,13 @@ static bool steps_tell_the_story(const struct table *table)
 {
     const struct layer *slowest = table->view.rows[0].source;
     for (size_t i = 1; i < table->view.row_count; i++)
-        if (table->view.rows[i].figures[SORT_SELF] > time_of(slowest->figures[IN_WHOLE_TRACE].own))
+        if (table->view.rows[i].figures[SORT_SELF] >
+            layer_time_ns(slowest->figures[IN_WHOLE_TRACE].own))
             slowest = table->view.rows[i].source;
-    return time_of(table->sums[IN_STEPS]) &&
-           outside_steps_ns(table) <= time_of(table->sums[IN_WHOLE_TRACE]) / NOTABLE_PART &&
-           time_of(slowest->figures[IN_STEPS].own) >=
-               time_of(slowest->figures[IN_WHOLE_TRACE].own) / 2;
+    return layer_time_ns(table->sums[IN_STEPS]) &&
+           outside_steps_ns(table) <= layer_time_ns(table->sums[IN_WHOLE_TRACE]) / NOTABLE_PART &&
+           layer_time_ns(slowest->figures[IN_STEPS].own) >=
+               layer_time_ns(slowest->figures[IN_WHOLE_TRACE].own) / 2;
 }
 
 static void add_up(struct table *table)
@@ -177,8 +171,8 @@ static struct figure time_figure(const struct table *table, int64_t time_ns)
 
 static bool ran_only_outside(const struct table *table, const struct layer *layer)
 {
-    return !time_of(layer->figures[table->basis].total) &&
-           time_of(layer->figures[IN_WHOLE_TRACE].total);
+    return !layer_time_ns(layer->figures[table->basis].total) &&
+           layer_time_ns(layer->figures[IN_WHOLE_TRACE].total);
 }
 
 static void add_layer(struct table *table, const struct layer *layer, struct buffer *name)
@@ -187,9 +181,9 @@ static void add_layer(struct table *table, const struct layer *layer, struct buf
     const int64_t *total = figures->total;
     struct figure cells[GRID_MAX_COLUMNS] = {
         format_count(figures->calls),
-        time_figure(table, time_of(total)),
-        time_figure(table, time_of(figures->own)),
-        format_share(time_of(total), time_of(table->sums[table->basis])),
+        time_figure(table, layer_time_ns(total)),
+        time_figure(table, layer_time_ns(figures->own)),
+        format_share(layer_time_ns(total), layer_time_ns(table->sums[table->basis])),
         time_figure(table, total[LAYER_FORWARD_NS]),
         time_figure(table, total[LAYER_BACKWARD_NS]),
         bytes_figure(table, total[LAYER_ALLOCATED_BYTES]),
@@ -199,7 +193,7 @@ static void add_layer(struct table *table, const struct layer *layer, struct buf
     };
     if (!total[LAYER_BACKWARD_NS])
         cells[BACKWARD] = (struct figure){"-"};
-    if (!figures->calls && !time_of(figures->own))
+    if (!figures->calls && !layer_time_ns(figures->own))
         cells[CALLS] = cells[SELF] = (struct figure){"-"};
     for (size_t i = 0; ran_only_outside(table, layer) && i < GRID_MAX_COLUMNS; i++)
         cells[i] = i == TOTAL ? (struct figure){"no step"} : (struct figure){"-"};
@@ -323,7 +317,7 @@ static void put_basis(const struct table *table, struct buffer *out)
         buffer_printf(&text,
                       "Times and sizes are sums, not means per step: %s of the time in layers is "
                       "outside any step. --steps %" PRId64 "- has the steps alone",
-                      format_share(outside_ns, time_of(table->sums[IN_WHOLE_TRACE])).text,
+                      format_share(outside_ns, layer_time_ns(table->sums[IN_WHOLE_TRACE])).text,
                       steps->items[0].number);
     } else {
         buffer_put_text(&text, "Times and sizes are means per step, over ");

@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "base/text.h"
 #include "render/display.h"
 
 #define DIGITS "0123456789"
@@ -13,7 +14,7 @@ static bool starts_formula(const char *text)
     static const char *const signs[] = {"=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20"};
     text += strspn(text, " \"");
     for (size_t i = 0; i < COUNT_OF(signs); i++)
-        if (strncmp(text, signs[i], strlen(signs[i])) == 0)
+        if (text_has_prefix(text, signs[i]))
             return true;
     return false;
 }

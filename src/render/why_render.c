@@ -1,5 +1,6 @@
 #include "render/why_render.h"
 
+#include "analysis/saturate.h"
 #include "render/units.h"
 
 const char *why_kind_name(enum why_kind kind)
@@ -111,7 +112,7 @@ static const struct why_way *chief_way(const struct why_cause *cause, bool *is_n
         enum why_how how = is_in_line && first[HOW_AWAITED] && strcmp(way->other, cause->name) == 0
                                ? HOW_AWAITED
                                : way->how;
-        by_how[how] += MIN(way->ns, INT64_MAX - by_how[how]);
+        saturating_add(&by_how[how], way->ns);
         chief = by_how[how] > by_how[chief] ? how : chief;
     }
     *is_nearly_all = by_how[chief] >= cause->ns - cause->ns / 10;

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "analysis/saturate.h"
+#include "base/text.h"
 #include "render/display.h"
 #include "render/units.h"
 #include "render/why_render.h"
@@ -79,12 +80,12 @@ static bool is_shown(const struct section *section, size_t at, int64_t least_ns)
 static size_t put_name(struct buffer *out, const char *name, size_t limit)
 {
     static const char result[] = "void ", anonymous[] = "(anonymous namespace)::";
-    if (strncmp(name, result, strlen(result)) != 0 || display_width(name) <= limit)
+    if (!text_has_prefix(name, result) || display_width(name) <= limit)
         return display_put(out, name, limit);
     struct buffer brief = {0};
     size_t word = 0;
     for (const char *at = name + strlen(result); *at; at++) {
-        if (strncmp(at, anonymous, strlen(anonymous)) == 0) {
+        if (text_has_prefix(at, anonymous)) {
             at += strlen(anonymous) - 1;
         } else if (at[0] == ':' && at[1] == ':') {
             brief.size = word;

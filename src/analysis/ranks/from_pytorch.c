@@ -4,10 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
+#include "base/text.h"
 
 bool pytorch_wrote(const struct name *name)
 {
@@ -27,17 +24,18 @@ bool pytorch_wrote(const struct name *name)
 enum pytorch_role pytorch_role_of(const struct name *name)
 {
     if (strcasecmp(name->category, "kernel") == 0) {
-        const char *text = name->name + (starts_with(name->name, "void ") ? strlen("void ") : 0);
-        return starts_with(text, "nccl") || starts_with(text, "rccl") ? PYTORCH_NCCL_KERNEL
-                                                                      : PYTORCH_NO_ROLE;
+        const char *text =
+            name->name + (text_has_prefix(name->name, "void ") ? strlen("void ") : 0);
+        return text_has_prefix(text, "nccl") || text_has_prefix(text, "rccl") ? PYTORCH_NCCL_KERNEL
+                                                                              : PYTORCH_NO_ROLE;
     }
     if (strcmp(name->category, "operator") == 0) /* as our own adapter records torch's range */
-        return starts_with(name->name, "gloo:") ? PYTORCH_GLOO_WORK : PYTORCH_NO_ROLE;
-    if (!pytorch_wrote(name) || starts_with(name->category, "gpu_"))
+        return text_has_prefix(name->name, "gloo:") ? PYTORCH_GLOO_WORK : PYTORCH_NO_ROLE;
+    if (!pytorch_wrote(name) || text_has_prefix(name->category, "gpu_"))
         return PYTORCH_NO_ROLE;
-    return starts_with(name->name, "nccl:")   ? PYTORCH_NCCL_LABEL
-           : starts_with(name->name, "gloo:") ? PYTORCH_GLOO_WORK
-                                              : PYTORCH_NO_ROLE;
+    return text_has_prefix(name->name, "nccl:")   ? PYTORCH_NCCL_LABEL
+           : text_has_prefix(name->name, "gloo:") ? PYTORCH_GLOO_WORK
+                                                  : PYTORCH_NO_ROLE;
 }
 
 enum collective_kind pytorch_kind_of(const char *name)
@@ -99,7 +97,7 @@ int64_t pytorch_element_bytes(const char *dtype)
                  {"BFloat16", 2}, {"Long", 8},  {"Int", 4},    {"Short", 2},
                  {"Char", 1},     {"Byte", 1},  {"Bool", 1}};
     for (size_t i = 0; i < COUNT_OF(known); i++)
-        if (starts_with(dtype, known[i].prefix))
+        if (text_has_prefix(dtype, known[i].prefix))
             return known[i].bytes;
     return 0;
 }

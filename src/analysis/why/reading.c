@@ -4,6 +4,7 @@
 
 #include "analysis/saturate.h"
 #include "base/array.h"
+#include "base/text.h"
 #include "event/stream.h"
 
 /* What a name of the stream means here, worked out once. */
@@ -42,7 +43,7 @@ static bool is_runtime(const struct name *name)
     for (size_t i = 0; i < COUNT_OF(runtimes); i++)
         if (strcasecmp(name->category, runtimes[i]) == 0)
             return true;
-    return strncmp(name->name, loader, strlen(loader)) == 0;
+    return text_has_prefix(name->name, loader);
 }
 
 static const struct known_name *know_name(struct reading *reading, const struct stream *stream,
@@ -54,7 +55,7 @@ static const struct known_name *know_name(struct reading *reading, const struct 
     const struct name *name = &stream->names->names[number];
     enum name_role role = name_role(name);
     /* Threads say better where work on the processor ran. */
-    bool is_on_host = strncmp(name->device, "cpu", strlen("cpu")) == 0;
+    bool is_on_host = text_has_prefix(name->device, "cpu");
     *known = (struct known_name){
         .is_known = true,
         .is_runtime_call = is_runtime(name),

@@ -44,7 +44,7 @@ static ALWAYS_INLINE struct chrome_item item_of(struct chrome_meaning *meaning,
                                 .order = meaning->trace->event_count};
 }
 
-static ALWAYS_INLINE struct name_key name_key_of(struct parsed_event *event)
+static ALWAYS_INLINE struct name_key key_of_event(struct parsed_event *event)
 {
     return (struct name_key){json_text(&event->category), json_text(&event->name), text_of(""),
                              false};
@@ -52,7 +52,7 @@ static ALWAYS_INLINE struct name_key name_key_of(struct parsed_event *event)
 
 static uint32_t plain_name(struct chrome_meaning *meaning)
 {
-    return chrome_trace_name(meaning->trace, name_key_of(&meaning->event));
+    return chrome_trace_name(meaning->trace, key_of_event(&meaning->event));
 }
 
 /* ---- Spans ---- */
@@ -125,7 +125,7 @@ static void describe_span(struct chrome_meaning *meaning, struct chrome_item *sp
 {
     struct chrome_trace *trace = meaning->trace;
     struct parsed_event *event = &meaning->event;
-    struct name_key key = name_key_of(event);
+    struct name_key key = key_of_event(event);
     if (span->kind == CHROME_SPAN && text_is(key.category, CATEGORY_UNFINISHED))
         take_unfinished(meaning, &key, span);
     enum pytorch_side side = pytorch_side_of(key.category);
@@ -166,7 +166,7 @@ static void add_whole_span(struct chrome_meaning *meaning)
 
 static void add_begin_or_end(struct chrome_meaning *meaning, enum chrome_kind kind)
 {
-    struct name_key key = name_key_of(&meaning->event);
+    struct name_key key = key_of_event(&meaning->event);
     if (text_is(key.category, CATEGORY_PROFILER) && text_is(key.name, NAME_WAKE))
         return;
     struct chrome_item item = item_of(meaning, kind);
@@ -262,7 +262,7 @@ static bool read_own_allocation(struct chrome_meaning *meaning, struct chrome_al
 /* An id tells counters of one name apart: "NAME[ID]", as chrome://tracing shows them. */
 static struct name_key counter_key(struct chrome_meaning *meaning)
 {
-    struct name_key key = name_key_of(&meaning->event);
+    struct name_key key = key_of_event(&meaning->event);
     struct text id = find_id(meaning).text;
     struct buffer *name = &meaning->spelling;
     if (meaning->args.count > 1)
@@ -306,7 +306,7 @@ static void add_counter(struct chrome_meaning *meaning)
 
 static bool read_gap(struct chrome_meaning *meaning, struct chrome_gap *gap)
 {
-    struct name_key key = name_key_of(&meaning->event);
+    struct name_key key = key_of_event(&meaning->event);
     int64_t dropped, time_ns = meaning->event.ts.ns;
     if (!text_is(key.category, CATEGORY_PROFILER) || !text_is(key.name, NAME_GAP) ||
         !parsed_member_integer(chrome_meaning_args(meaning), "dropped", &dropped) || dropped < 0)

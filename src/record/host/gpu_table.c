@@ -8,6 +8,7 @@
 
 #include "base/buffer.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "event/event.h"
 #include "record/host/allocations.h"
 #include "record/host/ledger.h"
@@ -27,7 +28,7 @@ static bool find_gpus(struct gpus *gpus)
     for (unsigned device = 0; allocations_device(device); device++) {
         char name[sizeof prefix + 8];
         text_copy(name, sizeof name, names_text(allocations_device(device)).name);
-        gpus->is_gpu[device] = strncmp(name, prefix, strlen(prefix)) == 0;
+        gpus->is_gpu[device] = text_has_prefix(name, prefix);
         if (gpus->is_gpu[device])
             gpus->number[device] = (int)strtol(name + strlen(prefix), NULL, 10);
         has_any |= gpus->is_gpu[device];
