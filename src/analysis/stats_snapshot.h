@@ -1,4 +1,4 @@
-/* All of a struct stats, for another process of the same build. An .ops summary holds less: it
+/* All of a struct stats, for `opscope top` and opscope.read(). An .ops summary holds less: it
  * leaves out what a reader learns from the end of a stream. */
 #pragma once
 

@@ -2,11 +2,11 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "analysis/stats_snapshot.h"
 #include "base/clock.h"
 #include "base/quantity.h"
 #include "cli/job.h"
 #include "cli/verb.h"
-#include "record/live_stats.h"
 #include "render/display.h"
 
 enum { SCREEN_ROWS_A_SECTION = 15 };
@@ -26,11 +26,13 @@ static void ask_process(struct sample *sample, const struct job_process *process
     if (answer == REFUSED) {
         buffer_printf(&sample->problems, "opscope: %s\n", error.text);
     } else if (answer == ANSWERED) {
-        if (live_stats_decode(sample->stats, cursor_over(reply.data, reply.size)))
+        struct stats *stats = stats_snapshot_decode(cursor_over(reply.data, reply.size));
+        if (stats && stats_merge(sample->stats, stats))
             sample->answered++;
         else
             buffer_printf(&sample->problems,
                           "opscope: process %" PRId64 " has no room to answer in\n", process->pid);
+        stats_destroy(stats);
         if (!sample->state.size)
             job_ask(process, "state", &sample->state, &error);
     }

@@ -1,8 +1,8 @@
 #include "record/host/remote.h"
 
+#include "analysis/stats_snapshot.h"
 #include "base/os.h"
 #include "record/host/control.h"
-#include "record/live_stats.h"
 
 static enum owner target(void)
 {
@@ -13,7 +13,7 @@ static bool report(struct buffer *reply, struct error *error)
 {
     struct stats *stats = control_take_stats(target(), false, error);
     if (stats)
-        live_stats_encode(stats, reply);
+        stats_snapshot_encode(stats, reply);
     stats_destroy(stats);
     return stats != NULL;
 }
