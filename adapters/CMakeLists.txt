@@ -7,7 +7,7 @@ foreach(folder python/bootstrap python/opscope_adapters pytorch)
   install(DIRECTORY ${folder} DESTINATION share/opscope PATTERN __pycache__ EXCLUDE)
 endforeach()
 
-add_library(opscope_ggml MODULE ggml/hooks.c ggml/libraries.c)
+add_library(opscope_ggml MODULE ggml/hooks.c preload/libraries.c)
 add_library(opscope_ggml_tracer MODULE ggml/tracer.c ggml/ggml_api.c ggml/layers.c ggml/shapes.c)
 add_library(opscope_malloc SHARED malloc/hooks.c malloc/next_allocator.c)
 target_compile_options(opscope_ggml_tracer PRIVATE -fexceptions)

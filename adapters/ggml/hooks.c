@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "libraries.h"
+#include "../preload/libraries.h"
 #include "scheduler.h"
 
 #define CALLER __builtin_return_address(0)

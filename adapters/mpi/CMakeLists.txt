@@ -11,7 +11,7 @@ if(NOT is_open_mpi)
 endif()
 
 # Neither is linked against MPI: the process has its own.
-add_library(opscope_mpi MODULE hooks.c ../ggml/libraries.c)
+add_library(opscope_mpi MODULE hooks.c ../preload/libraries.c)
 make_preloadable(opscope_mpi)
 target_compile_options(opscope_mpi PRIVATE -fno-optimize-sibling-calls)
 target_link_options(opscope_mpi PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/hooks.map)

@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "../ggml/libraries.h"
+#include "../preload/libraries.h"
 
 enum { NO_MPI = 16 }; /* an error in every MPI, and MPI_ERR_OTHER in Open MPI */
 

@@ -80,7 +80,7 @@ void *open_real_library(const char *symbol, const void *caller)
         void *callers_own = look_from(place_of(caller), symbol);
         found = callers_own ? callers_own : found;
     }
-    /* A tail call hides its caller, and a plug-in may count on its host to link ggml. */
+    /* A tail call hides its caller, and a plug-in may count on its host to link the runtime. */
     for (int place = 0; !found && find((struct search){.place = place}) != NOWHERE; place++)
         found = look_from(place, symbol);
     void *library = found ? open_object((struct search){.address = found}) : NULL;

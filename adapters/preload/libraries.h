@@ -1,4 +1,5 @@
-/* Finding libraries in a process that may hold several copies of ggml, some of them private. */
+/* For preloaded hooks: finds libraries in a process that may hold several copies of a runtime, some
+ * of them private. */
 #pragma once
 
 /* The copy that the code at `caller` would have reached for `symbol` without our hooks. A handle
