@@ -144,7 +144,6 @@ bool step_times_find(struct step_times *times, const struct steps *steps,
             highest = MAX(highest, steps->items[i].number);
         }
     }
-    times->name = lead->name;
     times->median_ns = sort_for_median(durations, times->count);
     times->outlier_above_ns = outlier_limit_ns(durations, times->count, times->median_ns);
 

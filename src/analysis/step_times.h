@@ -21,7 +21,6 @@ struct step_point {
 
 /* The other fields mean nothing while `count` is 0. */
 struct step_times {
-    const char *name;
     size_t count;
     size_t process_count;
     int64_t total_ns;

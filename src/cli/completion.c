@@ -5,6 +5,7 @@
 
 #include "cli/help_text.h"
 #include "cli/prefix.h"
+#include "cli/print.h"
 #include "cli/verb.h"
 #include "record/settings.h"
 

@@ -3,7 +3,9 @@
 #include <stdlib.h>
 
 #include "analysis/saturate.h"
+#include "analysis/stats.h"
 #include "base/os.h"
+#include "cli/selected.h"
 #include "event/fork.h"
 #include "format/convert.h"
 #include "format/ops/ops_clocks.h"

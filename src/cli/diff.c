@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
-#include "cli/selection.h"
+#include "cli/print.h"
+#include "cli/selected.h"
 #include "render/diff_render.h"
 #include "render/display.h"
 

@@ -1,5 +1,5 @@
-#include "cli/selection.h"
-#include "render/display.h"
+#include "cli/print.h"
+#include "cli/selected.h"
 #include "render/memory_render.h"
 
 static memory_renderer *const renderers[PRINT_FORMATS] = {render_memory_table, render_memory_json,

@@ -2,10 +2,10 @@
 
 #include "analysis/ranks/gather.h"
 #include "cli/divided.h"
-#include "cli/selection.h"
+#include "cli/print.h"
+#include "cli/selected.h"
 #include "format/trace_folder.h"
 #include "format/trace_read.h"
-#include "render/display.h"
 #include "render/ranks_render.h"
 
 enum { USUAL_ROWS = 16 };

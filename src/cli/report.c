@@ -5,7 +5,7 @@
 #include "analysis/layer_stats.h"
 #include "analysis/ranks/gather.h"
 #include "cli/draft.h"
-#include "cli/selection.h"
+#include "cli/selected.h"
 #include "event/fork.h"
 #include "format/trace_read.h"
 #include "render/html/page.h"

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "cli/print.h"
 #include "cli/verb.h"
 #include "format/trace_read.h"
 #include "render/display.h"

@@ -1,11 +1,12 @@
 /* Reads traces through a selection: first threads, then the interval, then names and lengths. So
  * self times are those of the interval, whatever else is left out. */
+#include "cli/selected.h"
+
 #include <stdlib.h>
 
 #include "base/pattern.h"
 #include "base/quantity.h"
 #include "cli/alignment.h"
-#include "cli/selection.h"
 #include "event/fork.h"
 #include "event/sieve.h"
 #include "render/units.h"

@@ -1,5 +1,6 @@
 #include "cli/divided.h"
-#include "cli/selection.h"
+#include "cli/print.h"
+#include "cli/selected.h"
 #include "event/fork.h"
 #include "event/sieve.h"
 #include "render/breakdown.h"

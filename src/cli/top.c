@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/quantity.h"
 #include "cli/job.h"
+#include "cli/print.h"
 #include "cli/verb.h"
 #include "render/display.h"
 

@@ -1,6 +1,6 @@
 #include "base/quantity.h"
-#include "cli/selection.h"
-#include "render/display.h"
+#include "cli/print.h"
+#include "cli/selected.h"
 #include "render/why_render.h"
 
 enum { OPTION_STEP = 's' };
