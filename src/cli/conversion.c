@@ -3,13 +3,14 @@
 #include <stdlib.h>
 
 #include "analysis/saturate.h"
+#include "analysis/stats.h"
 #include "base/os.h"
+#include "cli/selected.h"
 #include "event/fork.h"
 #include "format/convert.h"
 #include "format/ops/ops_clocks.h"
 #include "format/trace_folder.h"
 #include "format/writer.h"
-#include "render/stats_view.h"
 #include "render/units.h"
 
 /* One conversion under way. */

@@ -3,8 +3,11 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/text.h"
+#include "cli/print.h"
 #include "cli/verb.h"
 #include "format/trace_read.h"
+#include "render/display.h"
 #include "render/units.h"
 #include "render/why_render.h"
 
@@ -84,8 +87,7 @@ struct run_findings print_summary(const char *path)
 static const char *as_typed(struct buffer *word, const char *path)
 {
     char here[PATH_MAX];
-    if (path_absolute(here, "") && strncmp(path, here, strlen(here)) == 0 &&
-        path[strlen(here)] != '-')
+    if (path_absolute(here, "") && text_has_prefix(path, here) && path[strlen(here)] != '-')
         path += strlen(here);
     buffer_clear(word);
     put_shell_word(word, path);

@@ -1,13 +1,11 @@
 #include "cli/verb.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdlib.h>
 
 #include "base/printable.h"
 #include "base/progress.h"
-#include "base/quantity.h"
 
 const struct verb *const verbs[] = {&run_verb,     &stats_verb,  &why_verb,        &memory_verb,
                                     &diff_verb,    &ranks_verb,  &report_verb,     &view_verb,
@@ -97,42 +95,4 @@ void put_shell_word(struct buffer *out, const char *word)
     for (; *word; word++)
         buffer_append(out, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
     buffer_put_char(out, '\'');
-}
-
-bool print_result(struct buffer *text, struct error *error)
-{
-    bool ok = !text->failed || error_no_memory(error);
-    if (ok && (fputs(buffer_text(text), stdout) == EOF || fflush(stdout) != 0))
-        ok = error_set_errno(error, errno, "cannot print the result");
-    buffer_free(text);
-    return ok;
-}
-
-void take_table_option(const struct verb *verb, int option, struct render_options *options)
-{
-    struct error error;
-    uint64_t top = options->top;
-    if (option == 'f')
-        options->format = optarg;
-    else if (option == 's')
-        options->sort_by = optarg;
-    else if (option == 'A')
-        options->ascending = true;
-    else if (!parse_count(optarg, &top))
-        exit(verb_usage_error(verb, "--top takes a number of rows, not '%s'", optarg));
-    options->top = top;
-    if (!render_options_check(options, &error))
-        exit(verb_usage_error(verb, "%s", error.text));
-}
-
-bool print_stats(FILE *to, const struct stats *stats, struct render_options options,
-                 struct error *error)
-{
-    struct buffer text = {0};
-    options.width = terminal_width(fileno(to));
-    bool ok = stats_render(stats, &options, &text, error);
-    if (ok && (fputs(buffer_text(&text), to) == EOF || fflush(to) != 0))
-        ok = error_set_errno(error, errno, "cannot print the statistics");
-    buffer_free(&text);
-    return ok;
 }

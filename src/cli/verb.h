@@ -7,7 +7,6 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
-#include "render/stats_render.h"
 
 enum { STATUS_OK = 0, STATUS_FAILED = 1, STATUS_BAD_INPUT = 2 };
 
@@ -43,21 +42,3 @@ void say(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* Appends a word so that a shell reads it back as one. */
 void put_shell_word(struct buffer *out, const char *word);
-
-/* Writes the text to stdout, and frees it. */
-bool print_result(struct buffer *text, struct error *error);
-
-/* The options of every verb that prints statistics. */
-#define TABLE_LETTERS "f:s:n:"
-#define TABLE_OPTIONS                                                                 \
-    {"format", required_argument, NULL, 'f'}, {"sort", required_argument, NULL, 's'}, \
-        {"top", required_argument, NULL, 'n'},                                        \
-    {                                                                                 \
-        "ascending", no_argument, NULL, 'A'                                           \
-    }
-
-/* Exits if the value is bad. */
-void take_table_option(const struct verb *verb, int option, struct render_options *options);
-
-bool print_stats(FILE *to, const struct stats *stats, struct render_options options,
-                 struct error *error);
