@@ -76,6 +76,30 @@ def test_cxx_header_is_clean_and_needs_no_library_when_disabled(
     assert ours(symbols(compile_object(*arguments, DISABLE), "--undefined-only")) == set()
 
 
+DECLARATIONS_FIRST = """
+#include <opscope/opscope.h>
+int twice(opscope_name name, int value)
+{
+    OPSCOPE_SCOPE("math", "twice");
+    OPSCOPE_FUNCTION("math");
+    OPSCOPE_OPERATOR("add", "cpu/0", OPSCOPE_IMPERATIVE);
+    OPSCOPE_API_CALL();
+    OPSCOPE_SCOPE_NAMED(name);
+    int result = value + value;
+    return result;
+}
+"""
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("flags", [[], [DISABLE]])
+def test_scope_macros_may_precede_declarations(compile_object, symbols, tmp_path, compiler, flags):
+    source = tmp_path / "twice.c"
+    source.write_text(DECLARATIONS_FIRST)
+    program = compile_object(compiler, source, "-std=c99", "-Wdeclaration-after-statement", *flags)
+    assert bool(ours(symbols(program))) == (not flags)
+
+
 def test_every_function_is_exported_and_nothing_else(prefix, symbols):
     headers = (prefix / "include/opscope").glob("*.h")
     declared = set().union(*map(declared_functions, headers), {"opscope_private_mask"})

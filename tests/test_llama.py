@@ -209,6 +209,7 @@ def test_llama_bench_shows_each_node_with_its_type_name_and_shape(
     result = cli("run", "--", llama / "bin" / "llama-bench", "-m", model, *options)
     assert json.loads(result.stdout)[0]["n_prompt"] == 8
     assert "MUL_MAT" in result.stderr
+    assert "run again with --set profile_layers=true" in result.stderr
     stats = stats_of(cli, "profile.ops")
     assert (stats["complete"], stats["dropped"], stats["unfinished"]) == (True, 0, [])
     assert counts(stats)["graph"] == 2
@@ -241,6 +242,15 @@ def test_the_nodes_are_those_that_ggml_shows_the_programs_own_callback(
     nodes = spans_in(tmp_path / "out.json", "operator")
     described = [[node["name"], node["args"]["tensor"], node["args"]["shape"]] for node in nodes]
     assert described == lines_of("asked", alone)
+
+
+@pytest.mark.parametrize("output", ["out.ops", "out.pftrace", "/dev/null"])
+def test_run_leaves_layers_to_stats_if_that_can_read_the_file(cli, decoder, model, output):
+    summary = cli("run", "-o", output, "--set", "profile_layers=true", decoder, model).stderr
+    assert "MUL_MAT" in summary
+    assert "run again" not in summary
+    assert ("opscope stats out.ops --by layer" in summary) == (output == "out.ops")
+    assert ("blk.0" in summary) == (output != "out.ops")
 
 
 def test_results_are_unchanged_and_each_node_is_in_its_layer(

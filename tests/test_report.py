@@ -9,6 +9,7 @@ import pytest
 
 from support import ops_builder as ops
 from support import report_traces as traces
+from support import why
 from support.jobs import autostart, finish, tell
 from support.report_traces import Page, span, steps
 
@@ -81,6 +82,20 @@ def test_a_gpu_is_idle_for_what_its_streams_together_leave(report):
 def test_clang_s_sums_are_not_counted_again(report):
     events = [span("Frontend", 0, 90, ""), span("Total Frontend", 0, 91, "", tid=2)]
     assert report(events).findings["Time"].startswith("Frontend takes 100.0%")
+
+
+@pytest.mark.parametrize(("work_us", "leads"), [(1000, True), (9900, False)])
+def test_a_wait_leads_only_if_it_matters(cli, tmp_path, work_us, leads):
+    trace = why.Trace()
+    trace.job(2, 1, "Images", 0, 20)
+    trace.span(1, "DataLoader", "next(DataLoader)", 0, 100, waits_for="1")
+    trace.span(1, "operator", "conv", 100, 100 + work_us)
+    trace.write(tmp_path / "trace.json")
+    cli("report", "trace.json", "-o", "out.html")
+    findings = Page(tmp_path / "out.html").findings
+    assert next(iter(findings)) == ("Waits" if leads else "Time")
+    assert ("1 call, and is just 1.0% of the time." in findings["Waits"]) == (not leads)
+    assert "(80.0%) was spent passing batches between processes." in findings["Waits"]
 
 
 def test_a_call_that_waits_for_mxnets_engine_does_not_lead(report):

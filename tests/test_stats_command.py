@@ -428,8 +428,8 @@ Warning: 1,200 events dropped in 1 gap, so counts and totals are too low.
 
 operator                     count    total    self   share     mean      p50      p99      max
 -----------------------------------------------------------------------------------------------
-linear                           1  1.00 ms  250 us   25.0%  1.00 ms  1.00 ms  1.00 ms  1.00 ms
 matmul                           1   750 us  750 us   75.0%   750 us   750 us   750 us   750 us
+linear                           1  1.00 ms  250 us   25.0%  1.00 ms  1.00 ms  1.00 ms  1.00 ms
 ... 1 more                       1           250 ns   <0.1%
 
 user                         count    total    self   share     mean      p50      p99      max
@@ -448,6 +448,47 @@ saved                            1
 
 def test_the_table(trace, table):
     assert table(trace(JOB), "--top", "2", width=96) == JOB_TABLE
+
+
+def in_order(text, *names):
+    return sorted(names, key=text.index) == list(names)
+
+
+def test_rows_are_by_self_time_except_in_mxnets_layouts(cli, trace):
+    shapes = {"cat": "operator", "args": {"shapes": "[[2]]"}}
+    path = trace([span("linear", 0, 1000, **shapes), span("matmul", 100, 750, **shapes)])
+    for option in ["--format=json", "--format=csv", "--by=name", "--by=shape", "--by=thread"]:
+        assert in_order(cli("stats", path, option).stdout, "matmul", "linear"), option
+    for option in ["--format=mxnet", "--format=mxnet-json", "--sort=total"]:
+        assert in_order(cli("stats", path, option).stdout, "linear", "matmul"), option
+
+
+def test_layers_are_by_total_unless_sorted(trace, table):
+    path = trace([span("outer", 0, 100, cat="layer"), span("inner", 10, 80, cat="layer")])
+    assert in_order(table(path), "outer", "inner")
+    assert in_order(table(path, "--sort=self"), "inner", "outer")
+
+
+def test_jobs_lead_only_if_they_are_operators_or_take_longest(trace, table):
+    job = span("fetch", 0, 50, cat="loader", tid=2, args={"job_id": 1, "queued_ns": 5})
+    assert "mean queued" in table(trace([job]))
+    assert in_order(table(trace([job, span("relu", 0, 1, cat="operator")])), "relu", "fetch")
+    assert in_order(table(trace([job, span("parse", 0, 60)])), "parse", "fetch")
+    assert in_order(table(trace([job, span("parse", 0, 40)])), "fetch", "parse")
+
+
+def test_columns_give_way_to_names_that_shortening_would_confuse(trace, table):
+    def lines(names):
+        path = trace([span(name, 0, 1, tid=tid) for tid, name in enumerate(names)])
+        heading, _, *rows = table(path, width=100).splitlines()[2:]
+        assert max(map(len, rows)) <= 100
+        return heading.split()[1:], {row.split()[0] for row in rows}
+
+    columns, shown = lines(f"bert.encoder.layer.{n}.attention.output.LayerNorm" for n in range(6))
+    assert len(shown) == 6
+    assert columns[:4] == ["count", "total", "self", "share"]
+    columns, shown = lines(f"{'x' * 200}{n}{'x' * 200}" for n in range(6))
+    assert (len(columns), len(shown)) == (8, 1)  # no column is given up in vain
 
 
 def test_the_table_of_an_empty_or_damaged_trace_says_so(trace, table):
@@ -501,8 +542,8 @@ def test_csv_has_the_figures_and_what_they_leave_out(cli, trace):
     assert all(None not in row and None not in row.values() for row in rows)
     assert pick(rows, "kind", "name", "count", "self_ns", "last") == [
         ("span", "step", "1", "1198999750", ""),
-        ("span", "linear", "1", "250000", ""),
         ("span", "matmul", "1", "750000", ""),
+        ("span", "linear", "1", "250000", ""),
         ("span", "relu", "1", "250", ""),
         ("counter", "Memory: cpu/0", "3", "", "4000"),
         ("marker", "saved", "1", "", ""),

@@ -38,7 +38,9 @@ def count_right_links(spans):
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_the_slow_dataset_is_blamed_and_another_loaders_prefetch_is_not(cli, tmp_path, method):
-    cli("run", "-o", "a.ops", "--", sys.executable, LOADERS, method, "planted")
+    summary = cli("run", "-o", "a.ops", "--", sys.executable, LOADERS, method, "planted").stderr
+    assert "\nsubmit " not in summary
+    assert "run again with --set profile_layers=true" in summary
     for name in "a.json", "a.pftrace":
         cli("convert", "a.ops", "-o", name)
     assert count_right_links(read_spans(tmp_path / "a.json")) == 7
@@ -52,6 +54,10 @@ def test_the_slow_dataset_is_blamed_and_another_loaders_prefetch_is_not(cli, tmp
         assert ["submit", "Slow", 9] in arrows
     table = cli("why", "a.ops").stdout
     assert "DataLoader worker" in table
+    assert (
+        "(nothing running)  passing batches between processes"
+        in cli("why", "a.ops", "--top=0").stdout
+    )
     assert "pt_data_worker" not in table
     assert "queued by enumerate(DataLoader)" not in table
 

@@ -175,12 +175,16 @@ OPSCOPE_EMPTY_ void opscope_stats_destroy(opscope_stats *stats) {}
 #undef OPSCOPE_HANDLE_
 #undef OPSCOPE_NO_TEXT_
 
-/* The dead branch uses the arguments without running them, even in an unoptimised build. */
-#define OPSCOPE_SCOPE(category, name) ((void)(0 && opscope_intern(category, name)))
+/* Each is a declaration, as when enabled. The dead branch uses the arguments without running them,
+ * even in an unoptimised build. */
+#define OPSCOPE_SCOPE(category, name) OPSCOPE_UNUSED_(0 && opscope_intern(category, name))
 #define OPSCOPE_FUNCTION(category) OPSCOPE_SCOPE(category, __func__)
 #define OPSCOPE_OPERATOR(name, device, mode) \
-    ((void)(0 && opscope_intern_operator(name, device, mode)))
-#define OPSCOPE_API_CALL() ((void)0)
-#define OPSCOPE_SCOPE_NAMED(interned) ((void)opscope_enabled(interned))
+    OPSCOPE_UNUSED_(0 && opscope_intern_operator(name, device, mode))
+#define OPSCOPE_API_CALL() OPSCOPE_UNUSED_(0)
+#define OPSCOPE_SCOPE_NAMED(interned) OPSCOPE_UNUSED_(opscope_enabled(interned))
+
+#define OPSCOPE_UNUSED_(value) \
+    __attribute__((unused)) const bool OPSCOPE_UNIQUE_(opscope_span_) = (value)
 
 #endif

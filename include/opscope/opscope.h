@@ -79,6 +79,10 @@ typedef enum {
  * waits for them no longer than it sees fit. Returns 0, or negative with a string in `cause`. */
 typedef int opscope_transport(void *context, const char *command, char *cause, size_t cause_size);
 
+#define OPSCOPE_JOIN_(a, b) a##b
+#define OPSCOPE_NUMBERED_(a, b) OPSCOPE_JOIN_(a, b)
+#define OPSCOPE_UNIQUE_(stem) OPSCOPE_NUMBERED_(stem, __COUNTER__)
+
 #ifdef OPSCOPE_DISABLE
 #include "disabled.h"
 #else
@@ -321,7 +325,7 @@ OPSCOPE_API opscope_stats *opscope_stats_take(bool reset);
 
 /* format:  "table", "json", "csv", or MXNet's layouts "mxnet" and "mxnet-json"
  * sort_by: "total", "self", "avg", "min", "max", "count", "p50", "p99" or "name"
- * NULL picks the first of each. Release the result with free(). */
+ * NULL picks "table", and "self" ("total" in MXNet's layouts). Release the result with free(). */
 OPSCOPE_API char *opscope_stats_render(const opscope_stats *stats, const char *format,
                                        const char *sort_by, bool ascending);
 
@@ -370,18 +374,17 @@ OPSCOPE_INLINE void opscope_end(opscope_span span)
 #define OPSCOPE_API_CALL() OPSCOPE_SCOPE_ONCE_(opscope_intern_api(NULL, __func__))
 #define OPSCOPE_SCOPE_NAMED(interned) OPSCOPE_SCOPE_AS_(OPSCOPE_UNIQUE_(opscope_span_), interned)
 
-#define OPSCOPE_JOIN_(a, b) a##b
-#define OPSCOPE_NUMBERED_(a, b) OPSCOPE_JOIN_(a, b)
-#define OPSCOPE_UNIQUE_(stem) OPSCOPE_NUMBERED_(stem, __COUNTER__)
 #define OPSCOPE_SCOPE_AS_(variable, interned)                                       \
     __attribute__((cleanup(opscope_private_leave), unused)) opscope_span variable = \
         opscope_begin(interned)
 #define OPSCOPE_SCOPE_ONCE_(intern) OPSCOPE_SCOPE_CACHED_(OPSCOPE_UNIQUE_(opscope_name_), intern)
-#define OPSCOPE_SCOPE_CACHED_(cache, intern)                               \
-    static opscope_name cache;                                             \
-    if (__builtin_expect(!__atomic_load_n(&(cache), __ATOMIC_ACQUIRE), 0)) \
-        __atomic_store_n(&(cache), intern, __ATOMIC_RELEASE);              \
-    OPSCOPE_SCOPE_NAMED(__atomic_load_n(&(cache), __ATOMIC_ACQUIRE))
+/* Declarations only, for projects that allow none after a statement. */
+#define OPSCOPE_SCOPE_CACHED_(cache, intern)                                               \
+    static opscope_name cache;                                                             \
+    OPSCOPE_SCOPE_NAMED((__builtin_expect(!__atomic_load_n(&(cache), __ATOMIC_ACQUIRE), 0) \
+                             ? __atomic_store_n(&(cache), intern, __ATOMIC_RELEASE)        \
+                             : (void)0,                                                    \
+                         __atomic_load_n(&(cache), __ATOMIC_ACQUIRE)))
 
 static __inline__ __attribute__((unused)) void opscope_private_leave(const opscope_span *span)
 {

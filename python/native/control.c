@@ -208,7 +208,7 @@ static PyObject *stats_render(PyObject *Py_UNUSED(module), PyObject *args)
     PyObject *capsule;
     const char *format, *sort_by;
     int ascending;
-    if (!PyArg_ParseTuple(args, "Ossp", &capsule, &format, &sort_by, &ascending))
+    if (!PyArg_ParseTuple(args, "Oszp", &capsule, &format, &sort_by, &ascending))
         return NULL;
     const opscope_stats *stats = PyCapsule_GetPointer(capsule, stats_capsule);
     if (!stats)

@@ -34,14 +34,14 @@ class Statistics(abc.ABC):
     ) -> str:
         """Return the statistics as text; inside a `profile` block, those so far.
 
-        `sort_by` is "total", "self", "avg", "min", "max", "count", "p50", "p99" or "name".
+        `sort_by` is "self", "total", "avg", "min", "max", "count", "p50", "p99" or "name".
         `format` is "table", "json", "csv", "mxnet" or "mxnet-json".
         `by` is "name", "layer", "shape", "thread", "rank" or "step". All but the first, and
         `skip_steps`, read the trace's file, so a `profile` block must be over.
         """
         statistics = self._statistics()
         if by == "name" and not skip_steps:
-            return _native.stats_render(statistics, format, sort_by or "total", ascending)
+            return _native.stats_render(statistics, format, sort_by, ascending)
         options = [f"--by={by}", f"--skip-steps={skip_steps}", f"--format={format}"]
         options += [f"--sort={sort_by}"] * bool(sort_by) + ["--ascending"] * ascending
         return self._read_file(options)

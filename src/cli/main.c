@@ -10,7 +10,7 @@ static void print_overview(FILE *to)
           "Examples:\n"
           "  opscope run -- python train.py                  record a job, and print its table\n"
           "  opscope run -o profile.json -- python train.py  the same, for ui.perfetto.dev\n"
-          "  opscope stats profile.ops --sort self           print the table again\n"
+          "  opscope stats profile.ops                       print the whole table\n"
           "  opscope memory profile.ops                      the memory peak, and who held it\n"
           "\n"
           "Usage: opscope VERB [OPTION...]\n"

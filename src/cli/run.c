@@ -152,7 +152,9 @@ static void conclude(struct launch *launch)
     const struct run_place *place = &launch->trace.place;
     struct rank_census census = run_place_count_ranks(path);
     bool is_speaker = run_place_is_speaker(place, census);
-    struct run_findings findings = is_speaker ? print_summary(path) : (struct run_findings){0};
+    bool is_readable_later = !launch->trace.scratch[0] && !text_has_suffix(path, ".pftrace");
+    struct run_findings findings =
+        is_speaker ? print_summary(path, is_readable_later) : (struct run_findings){0};
     findings.has_ranks = place->role != RUN_ALONE || census.has_other_ranks;
     if (is_speaker && !findings.has_openmp) /* conda-forge's libgomp may be LLVM's runtime */
         runtime_tools_advise(launch->program);

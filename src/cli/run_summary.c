@@ -14,12 +14,19 @@ enum {
     EXCERPT_BYTES = 8 * MIB, /* some 50,000 jobs, or two million plain spans */
 };
 
-static bool has_openmp(const struct stats *stats)
+static bool has_row(const struct stats *stats, const char *category, const char *name_prefix)
 {
-    size_t at = 0;
-    while (at < stats->row_count && strcmp(stats->rows[at]->category, "OpenMP") != 0)
-        at++;
-    return at < stats->row_count;
+    for (size_t i = 0; i < stats->row_count; i++)
+        if (strcmp(stats->rows[i]->category, category) == 0 &&
+            strncmp(stats->rows[i]->name, name_prefix, strlen(name_prefix)) == 0)
+            return true;
+    return false;
+}
+
+/* PyTorch and llama.cpp are the runtimes that have them. */
+static bool could_have_layers(const struct stats *stats)
+{
+    return has_row(stats, CATEGORY_OPERATOR, "aten::") || has_row(stats, "ggml", "");
 }
 
 static bool has_memory(const struct stats *stats)
@@ -54,7 +61,7 @@ static bool print_top_wait(const char *path, const struct stats *stats)
     return has_more;
 }
 
-struct run_findings print_summary(const char *path)
+struct run_findings print_summary(const char *path, bool is_brief)
 {
     struct read_options options = {.is_fresh = true, .is_quiet = true};
     struct error error;
@@ -68,7 +75,8 @@ struct run_findings print_summary(const char *path)
             "spans of programs that link it or import it: `opscope doctor` checks this machine");
     } else if (ok) {
         fputc('\n', stderr);
-        print_stats(stderr, stats, (struct render_options){.top = SUMMARY_ROWS}, &error);
+        print_stats(stderr, stats,
+                    (struct render_options){.top = SUMMARY_ROWS, .is_brief = is_brief}, &error);
         fputc('\n', stderr);
     } else {
         say("%s", error.text);
@@ -76,7 +84,9 @@ struct run_findings print_summary(const char *path)
     struct run_findings findings = {.has_events = !is_empty,
                                     .has_memory = ok && has_memory(stats),
                                     .has_waits = ok && print_top_wait(path, stats),
-                                    .has_openmp = ok && has_openmp(stats)};
+                                    .has_layers = ok && has_row(stats, CATEGORY_LAYER, ""),
+                                    .could_have_layers = ok && could_have_layers(stats),
+                                    .has_openmp = ok && has_row(stats, "OpenMP", "")};
     stats_destroy(stats);
     return findings;
 }
@@ -120,6 +130,8 @@ void print_next_steps(const struct run_trace *trace, size_t left, struct run_fin
         fprintf(stderr, "  the timeline:     open it at https://ui.perfetto.dev\n");
     } else if (findings.has_events) {
         fprintf(stderr, "  the whole table:  opscope stats %s\n", name);
+        if (findings.has_layers)
+            fprintf(stderr, "  layer by layer:   opscope stats %s --by layer\n", name);
         if (findings.has_waits)
             fprintf(stderr, "  all the waits:    opscope why %s\n", name);
         if (findings.has_ranks)
@@ -128,6 +140,8 @@ void print_next_steps(const struct run_trace *trace, size_t left, struct run_fin
             fprintf(stderr, "  the memory peak:  opscope memory %s\n", name);
         fprintf(stderr, "  a page to share:  opscope report %s -o report.html\n", name);
         fprintf(stderr, "  the timeline:     opscope view %s\n", name);
+        if (findings.could_have_layers && !findings.has_layers)
+            fprintf(stderr, "  a model's layers: run again with --set profile_layers=true\n");
     }
     buffer_free(&word);
 }

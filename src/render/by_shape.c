@@ -97,7 +97,7 @@ static void put_table(const struct stats_view *view, struct buffer *out)
 
 const struct breakdown shape_breakdown = {
     .keys = {"shapes", "dtypes"},
-    .usual_order = "total",
+    .usual_order = "self",
     .count_rows = count_rows,
     .row = split_row_at,
     .fields = fill_fields,

@@ -94,6 +94,58 @@ static void drop_least_important(const struct grid *grid, struct layout *layout)
     layout->widths[least] = 0;
 }
 
+static int compare_names(const void *left, const void *right)
+{
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+/* How many different names there are once they are shortened to `limit`. 0 if there is no memory.
+ */
+static size_t count_distinct_names(const struct grid *grid, size_t limit)
+{
+    struct buffer text = {0};
+    for (size_t i = 0; i < grid->line_count; i++) {
+        display_put(&text, grid->lines[i].name, limit);
+        buffer_put_char(&text, '\0');
+    }
+    const char **names = calloc(grid->line_count + 1, sizeof *names);
+    size_t distinct = 0;
+    if (names && !text.failed) {
+        names[0] = buffer_text(&text);
+        for (size_t i = 1; i < grid->line_count; i++)
+            names[i] = strchr(names[i - 1], '\0') + 1;
+        qsort(names, grid->line_count, sizeof *names, compare_names);
+        for (size_t i = 0; i < grid->line_count; i++)
+            distinct += i == 0 || strcmp(names[i - 1], names[i]) != 0;
+    }
+    free(names);
+    buffer_free(&text);
+    return distinct;
+}
+
+static void fit_names(const struct grid *grid, struct layout *layout)
+{
+    size_t room = layout->line_limit - MIN(layout->figures_width, layout->line_limit);
+    layout->name_width = layout->name_limit = MIN(grid->name_width, MAX(room, LEAST_NAME_WIDTH));
+}
+
+/* Names such as a model's layers differ only in the middle, which is what shortening takes out.
+ * Drops as few of the `kept` columns as tell the most names apart. */
+static void tell_names_apart(const struct grid *grid, struct layout *layout, size_t kept)
+{
+    struct layout trial = *layout;
+    size_t most = count_distinct_names(grid, trial.name_limit);
+    for (; kept > ESSENTIAL_COLUMNS && trial.name_limit < grid->name_width; kept--) {
+        drop_least_important(grid, &trial);
+        fit_names(grid, &trial);
+        size_t distinct = count_distinct_names(grid, trial.name_limit);
+        if (distinct > most) {
+            most = distinct;
+            *layout = trial;
+        }
+    }
+}
+
 static struct layout lay_out(const struct grid *grid, size_t width)
 {
     struct layout layout = {
@@ -109,14 +161,16 @@ static struct layout lay_out(const struct grid *grid, size_t width)
         return layout;
 
     size_t readable = MAX(grid->readable_name_width, READABLE_NAME_WIDTH);
-    for (size_t kept = grid->column_count; kept > 1; kept--) {
+    size_t kept = grid->column_count;
+    for (; kept > 1; kept--) {
         size_t wanted = kept > ESSENTIAL_COLUMNS ? readable : LEAST_NAME_WIDTH;
         if (MIN(grid->name_width, wanted) + layout.figures_width <= width)
             break;
         drop_least_important(grid, &layout);
     }
-    size_t room = width - MIN(layout.figures_width, width);
-    layout.name_width = layout.name_limit = MIN(grid->name_width, MAX(room, LEAST_NAME_WIDTH));
+    fit_names(grid, &layout);
+    if (layout.name_limit < grid->name_width)
+        tell_names_apart(grid, &layout, kept);
     return layout;
 }
 

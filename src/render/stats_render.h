@@ -10,12 +10,13 @@
 
 struct render_options {
     const char *format;  /* "table" (if NULL), "json", "csv", "mxnet" or "mxnet-json" */
-    const char *sort_by; /* "total" (if NULL), "self", "avg", "min", "max", "count", "p50", ... */
+    const char *sort_by; /* "self", "total", "avg", "min", ..., or NULL for the usual order */
     bool ascending;
-    size_t top;                        /* rows in each section or list; 0 for all */
-    bool is_live;                      /* open spans are still running, not unfinished */
-    bool is_selection;                 /* so what is missing may have been recorded */
-    size_t width;                      /* of the table, in columns; 0 for no limit */
+    size_t top;        /* rows in each section or list; 0 for all */
+    bool is_live;      /* open spans are still running, not unfinished */
+    bool is_selection; /* so what is missing may have been recorded */
+    bool is_brief;     /* the table leaves out layers, and the records of jobs' submission */
+    size_t width;      /* of the table, in columns; 0 for no limit */
     const struct breakdown *breakdown; /* NULL for rows by name */
     const void *analysis;              /* what the breakdown shows */
 };

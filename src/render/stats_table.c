@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "event/job.h"
 #include "render/breakdown.h"
 #include "render/display.h"
 #include "render/grid.h"
@@ -79,15 +80,30 @@ static int precedence_of(const char *category)
 static int compare_sections(const void *left, const void *right)
 {
     const struct section *a = left, *b = right;
-    int order = COMPARE(a->part, b->part);
+    int order = COMPARE(MAX(a->part, PART_SPANS), MAX(b->part, PART_SPANS));
     order = order ? order : precedence_of(a->category) - precedence_of(b->category);
     order = order ? order : COMPARE(b->self_ns, a->self_ns);
     return order ? order : strcmp(a->category, b->category);
 }
 
+static bool is_layers(const char *category)
+{
+    return strcmp(category, CATEGORY_LAYER) == 0 || strcmp(category, CATEGORY_LAYER_BACKWARD) == 0;
+}
+
+static bool is_left_out(const struct stats_view *view, const struct section *section)
+{
+    return view->is_brief &&
+           (is_layers(section->category) || strcmp(section->category, CATEGORY_JOB) == 0);
+}
+
 /* `sections` has room for one an entry. Returns how many there are. */
 static size_t find_sections(struct stats_view *view, struct section *sections)
 {
+    /* A layer's work is in its operators, so its self time says little. */
+    for (struct entry *entry = view->entries; entry < view->entries + view->entry_count; entry++)
+        if (!view->has_sort_key && is_layers(entry->row->category))
+            entry->sort_value = entry_value(entry, SORT_TOTAL);
     stats_view_sort(view, compare_entries);
     size_t count = 0;
     for (size_t i = 0; i < view->entry_count; i++) {
@@ -225,7 +241,13 @@ static void put_sections(struct stats_view *view, struct buffer *out)
         (struct grid_column){"mean queued", 5};
     size_t count = find_sections(view, sections);
     for (size_t i = 0; i < count; i++)
-        add_section(&grids[sections[i].part], view, &sections[i]);
+        if (!is_left_out(view, &sections[i]))
+            add_section(&grids[sections[i].part], view, &sections[i]);
+    if (sections[0].part == PART_SPANS) { /* jobs lead only if the first section is theirs */
+        struct grid jobs = grids[PART_JOBS];
+        grids[PART_JOBS] = grids[PART_SPANS];
+        grids[PART_SPANS] = jobs;
+    }
     free(sections);
 
     grids_render(grids, PARTS, view->width, out);

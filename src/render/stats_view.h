@@ -39,6 +39,7 @@ struct stats_view {
     bool ascending;
     bool is_live;
     bool is_selection;
+    bool is_brief;
     size_t top;   /* SIZE_MAX for all */
     size_t width; /* may be DISPLAY_UNLIMITED */
 

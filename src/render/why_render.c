@@ -144,6 +144,11 @@ void why_put_explanation(struct buffer *out, const struct why_cause *cause, bool
     put_way(out, cause, way);
 }
 
+const char *why_idle_meaning(const struct why_wait *wait)
+{
+    return strcmp(wait->category, "DataLoader") == 0 ? "passing batches between processes" : NULL;
+}
+
 /* ---- Notes ---- */
 
 const char *why_put_note(struct buffer *out, const struct why_report *report, size_t note)

@@ -32,6 +32,9 @@ const char *why_resource_name(enum why_resource resource);
  * queued it even if it is only a dependency, since that is the code to look at. */
 void why_put_explanation(struct buffer *out, const struct why_cause *cause, bool is_chief);
 
+/* What the idle time of that call is, where its runtime leaves only one answer. Otherwise NULL. */
+const char *why_idle_meaning(const struct why_wait *wait);
+
 /* The reasons why the answer is partial, a sentence each. */
 enum { WHY_NOTES = DOUBTS + 5 };
 

@@ -22,6 +22,7 @@ struct section {
     size_t count;
     int64_t total_ns;
     bool is_path;
+    const char *idle_meaning; /* may be NULL */
 };
 
 static size_t width_of(const struct why_view *view)
@@ -111,6 +112,8 @@ static void put_cause(const struct section *section, const struct why_cause *cau
     if (section->is_path && cause->kind == WHY_WORK && cause->count > 1)
         buffer_printf(&words, "%s times, ", format_count(cause->count).text);
     why_put_explanation(&words, cause, !section->is_path && cause == section->causes);
+    if (cause->kind == WHY_IDLE && section->idle_meaning)
+        buffer_put_text(&words, section->idle_meaning);
     put_figures(out, cause->ns, section->total_ns);
     size_t used = put_name(out, cause->name, words.size ? name_width : MAX_NAME_WIDTH);
     if (words.size) {
@@ -128,7 +131,8 @@ static void put_section(const struct section *section, struct buffer *out)
     int64_t least_ns = least_shown_ns(section), rest_ns = 0, rest_count = 0;
     size_t name_width = MIN_NAME_WIDTH;
     for (size_t i = 0; i < section->count; i++)
-        if (is_shown(section, i, least_ns) && section->causes[i].kind != WHY_IDLE)
+        if (is_shown(section, i, least_ns) &&
+            (section->causes[i].kind != WHY_IDLE || section->idle_meaning))
             name_width = MAX(name_width, display_width(section->causes[i].name));
     size_t room = room_after(section->view, FIGURES_WIDTH, 2 * (size_t)MIN_NAME_WIDTH);
     name_width = MIN(name_width, MIN(room / 2, MAX_NAME_WIDTH));
@@ -175,7 +179,8 @@ static void put_wait(const struct why_view *view, const struct why_wait *wait, s
         buffer_printf(out, ", of which %s NEVER RETURNED",
                       format_count(wait->unfinished_count).text);
     buffer_put_text(out, ")\n");
-    put_section(&(struct section){view, wait->causes, wait->cause_count, wait->total_ns, false},
+    put_section(&(struct section){view, wait->causes, wait->cause_count, wait->total_ns, false,
+                                  why_idle_meaning(wait)},
                 out);
     put_meanwhile(view, wait, out);
 }
@@ -211,7 +216,7 @@ static void put_path(const struct why_view *view, const struct why_path *path, s
     if (path->is_typical && path->step_count > 1)
         buffer_put_text(out, ", the median");
     buffer_put_text(out, "), in order\n");
-    put_section(&(struct section){view, path->parts, path->part_count, total_ns, true}, out);
+    put_section(&(struct section){view, path->parts, path->part_count, total_ns, true, NULL}, out);
 }
 
 static void put_busy_row(const struct why_view *view, const struct why_busy *row, bool shows_pid,

@@ -5,8 +5,12 @@
 
 #include "render/html/writer.h"
 #include "render/ranks_render.h"
+#include "render/why_render.h"
 
-enum { MEMORY_FINDINGS = 2 };
+enum {
+    MEMORY_FINDINGS = 2,
+    MINOR_WAIT_PARTS = 20, /* a wait for less than one such part of the trace does not lead */
+};
 
 /* The first sentence is the finding, and what follows bears it out. */
 static void start(struct buffer *out, const char *subject, const char *section)
@@ -83,10 +87,15 @@ static void say_unfinished(const struct page_writer *page, struct buffer *out)
 
 /* ---- Waits ---- */
 
-static void say_cause(struct buffer *out, const struct why_cause *cause, int64_t whole_ns)
+static void say_cause(struct buffer *out, const struct why_cause *cause,
+                      const struct why_wait *wait)
 {
     buffer_printf(out, " %s (%s) ", html_duration(cause->ns).text,
-                  html_share(cause->ns, whole_ns).text);
+                  html_share(cause->ns, wait->total_ns).text);
+    if (cause->kind == WHY_IDLE && why_idle_meaning(wait)) {
+        buffer_printf(out, "was spent %s.", why_idle_meaning(wait));
+        return;
+    }
     if (cause->kind != WHY_WORK) {
         buffer_put_text(out, cause->kind == WHY_IDLE
                                  ? "passed with no job that it waited for running."
@@ -99,12 +108,16 @@ static void say_cause(struct buffer *out, const struct why_cause *cause, int64_t
     buffer_put_char(out, '.');
 }
 
-static void say_waits(const struct page_writer *page, struct buffer *out)
+static void say_waits(const struct page_writer *page, bool if_minor, struct buffer *out)
 {
     const struct why_report *why = page->content->why;
     if (!why || !why->wait_count || !why->waits[0].cause_count)
         return;
     const struct why_wait *wait = &why->waits[0];
+    int64_t interval_ns = why->interval.to_ns - why->interval.from_ns;
+    bool is_minor = !wait->unfinished_count && wait->total_ns < interval_ns / MINOR_WAIT_PARTS;
+    if (is_minor != if_minor)
+        return;
     start(out, "Waits", timeline_section.id);
     buffer_printf(out, "%s was blocked for %s%s", html_name(wait->name).text,
                   wait->unfinished_count ? "at least " : "", html_duration(wait->total_ns).text);
@@ -117,12 +130,25 @@ static void say_waits(const struct page_writer *page, struct buffer *out)
     buffer_printf(out, " That is in %s", html_counted(wait->count, "call").text);
     if (why->is_bounded)
         buffer_printf(out, ", counting only the first %s of the trace",
-                      html_duration(why->interval.to_ns - why->interval.from_ns).text);
+                      html_duration(interval_ns).text);
+    if (is_minor)
+        buffer_printf(out, ", and is just %s of the time",
+                      html_share(wait->total_ns, interval_ns).text);
     buffer_put_char(out, '.');
     for (size_t i = 0; i < MIN(wait->cause_count, LEADER_COUNT); i++)
-        say_cause(out, &wait->causes[i], wait->total_ns);
+        say_cause(out, &wait->causes[i], wait);
     buffer_put_text(out, " <code>opscope why</code> has the rest.");
     finish(out);
+}
+
+static void say_major_waits(const struct page_writer *page, struct buffer *out)
+{
+    say_waits(page, false, out);
+}
+
+static void say_minor_waits(const struct page_writer *page, struct buffer *out)
+{
+    say_waits(page, true, out);
 }
 
 /* ---- Time ---- */
@@ -458,9 +484,10 @@ static void say_thread_use(const struct page_writer *page, struct buffer *out)
 void put_findings(const struct page_writer *page, struct buffer *out)
 {
     static void (*const findings[])(const struct page_writer *, struct buffer *) = {
-        say_losses,      say_stuck,      say_ranks,      say_waits,      say_host_time,
-        say_device_time, say_device_use, say_slow_layer, say_steps,      say_warm_up,
-        say_outliers,    say_drift,      say_memory,     say_thread_use, say_unfinished};
+        say_losses,    say_stuck,       say_ranks,      say_major_waits,
+        say_host_time, say_device_time, say_device_use, say_slow_layer,
+        say_steps,     say_warm_up,     say_outliers,   say_drift,
+        say_memory,    say_minor_waits, say_thread_use, say_unfinished};
     size_t size_before = out->size;
     for (size_t i = 0; i < COUNT_OF(findings); i++)
         findings[i](page, out);
