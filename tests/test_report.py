@@ -93,7 +93,7 @@ def test_a_wait_leads_only_if_it_matters(cli, tmp_path, work_us, leads):
     trace.write(tmp_path / "trace.json")
     cli("report", "trace.json", "-o", "out.html")
     findings = Page(tmp_path / "out.html").findings
-    assert next(iter(findings)) == ("Waits" if leads else "Time")
+    assert next(reversed(findings)) == ("Waits" if leads else "Time")  # they are listed last first
     assert ("1 call, and is just 1.0% of the time." in findings["Waits"]) == (not leads)
     assert "(80.0%) was spent passing batches between processes." in findings["Waits"]
 

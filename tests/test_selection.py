@@ -187,12 +187,12 @@ def test_the_table_and_a_cut_agree_with_a_model(trace, stats, cli, seed):
             expected[call[0]] = (count + 1, total + within(call), own)
     options = [f"--from={low}us", f"--to={high}us", f"--min-duration={least}us"]
     options += ["--exclude-name=b", "--exclude-thread=2"]
-    result = stats(trace(events), *options, "--sort=name")
+    result = stats(trace(events), *options)
     assert times(result) == expected
     assert result["counters"][0]["min"] == low // 5 * 5
     for output in ("out.json", "out.ops"):
         cli("convert", "in.json", *options, "-o", output)
-        cut = stats(output, "--sort=name")
+        cut = stats(output)
         for row in cut["spans"] + result["spans"]:
             row.pop("self_ns", None)  # a span in the file gains the time of those left out
         assert cut == result

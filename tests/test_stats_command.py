@@ -454,12 +454,12 @@ def in_order(text, *names):
     return sorted(names, key=text.index) == list(names)
 
 
-def test_rows_are_by_self_time_except_in_mxnets_layouts(cli, trace):
+def test_the_table_is_by_self_time_and_other_formats_by_total(cli, trace):
     shapes = {"cat": "operator", "args": {"shapes": "[[2]]"}}
     path = trace([span("linear", 0, 1000, **shapes), span("matmul", 100, 750, **shapes)])
-    for option in ["--format=json", "--format=csv", "--by=name", "--by=shape", "--by=thread"]:
+    for option in ["--by=name", "--by=shape", "--by=thread"]:
         assert in_order(cli("stats", path, option).stdout, "matmul", "linear"), option
-    for option in ["--format=mxnet", "--format=mxnet-json", "--sort=total"]:
+    for option in ["--format=json", "--format=csv", "--format=mxnet", "--sort=total"]:
         assert in_order(cli("stats", path, option).stdout, "linear", "matmul"), option
 
 
@@ -542,8 +542,8 @@ def test_csv_has_the_figures_and_what_they_leave_out(cli, trace):
     assert all(None not in row and None not in row.values() for row in rows)
     assert pick(rows, "kind", "name", "count", "self_ns", "last") == [
         ("span", "step", "1", "1198999750", ""),
-        ("span", "matmul", "1", "750000", ""),
         ("span", "linear", "1", "250000", ""),
+        ("span", "matmul", "1", "750000", ""),
         ("span", "relu", "1", "250", ""),
         ("counter", "Memory: cpu/0", "3", "", "4000"),
         ("marker", "saved", "1", "", ""),

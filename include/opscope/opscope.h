@@ -325,7 +325,7 @@ OPSCOPE_API opscope_stats *opscope_stats_take(bool reset);
 
 /* format:  "table", "json", "csv", or MXNet's layouts "mxnet" and "mxnet-json"
  * sort_by: "total", "self", "avg", "min", "max", "count", "p50", "p99" or "name"
- * NULL picks "table", and "self" ("total" in MXNet's layouts). Release the result with free(). */
+ * NULL picks "table", and "self" ("total" in the other formats). Release the result with free(). */
 OPSCOPE_API char *opscope_stats_render(const opscope_stats *stats, const char *format,
                                        const char *sort_by, bool ascending);
 

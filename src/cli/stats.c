@@ -210,22 +210,21 @@ static int run(int argc, char **argv)
 const struct verb stats_verb = {
     .name = "stats",
     .summary = "print the table of a trace",
-    .help =
-        "Usage: opscope stats FILE... [OPTION...]\n"
-        "\n"
-        "Prints counts, times and percentiles, for all the files together. A file is .ops or\n"
-        "Chrome JSON, plain or gzipped, or a folder of them; - is standard input.\n"
-        "\n"
-        "      --by WHAT       name (the default), layer, shape, thread, rank or step\n"
-        "  -f, --format F      table (the default), json, csv, mxnet or mxnet-json\n"
-        "  -s, --sort KEY      self (the default), total, avg, min, max, count, p50, p99, name\n"
-        "      --ascending     smallest first\n"
-        "  -n, --top N         only the first N rows of each section or list\n"
-        "\n" SELECTION_HELP "\n"
-        "Examples:\n"
-        "  opscope stats profile.ops --sort total --top 10\n"
-        "  opscope stats profile.ops --by layer --skip-steps 2\n"
-        "  opscope stats profile.ops --name conv --thread main --from 2s --to 3s\n"
-        "  opscope stats profile.json --format json | jq '.spans[0]'\n",
+    .help = "Usage: opscope stats FILE... [OPTION...]\n"
+            "\n"
+            "Prints counts, times and percentiles, for all the files together. A file is .ops or\n"
+            "Chrome JSON, plain or gzipped, or a folder of them; - is standard input.\n"
+            "\n"
+            "      --by WHAT       name (the default), layer, shape, thread, rank or step\n"
+            "  -f, --format F      table (the default), json, csv, mxnet or mxnet-json\n"
+            "  -s, --sort KEY      self, total, avg, min, max, count, p50, p99 or name\n"
+            "      --ascending     smallest first\n"
+            "  -n, --top N         only the first N rows of each section or list\n"
+            "\n" SELECTION_HELP "\n"
+            "Examples:\n"
+            "  opscope stats profile.ops --sort total --top 10\n"
+            "  opscope stats profile.ops --by layer --skip-steps 2\n"
+            "  opscope stats profile.ops --name conv --thread main --from 2s --to 3s\n"
+            "  opscope stats profile.json --format json | jq '.spans[0]'\n",
     .run = run,
 };

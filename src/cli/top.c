@@ -158,22 +158,21 @@ static int run(int argc, char **argv)
 const struct verb top_verb = {
     .name = "top",
     .summary = "show a running job's table, and what each thread is in",
-    .help =
-        "Usage: opscope top [PID] [OPTION...]\n"
-        "\n"
-        "Shows the spans that each thread has open, which explains a hang, and the table so\n"
-        "far, for one of your own processes and its living descendants. With no PID, it takes\n"
-        "your one recording job. On a terminal it redraws until Ctrl-C.\n"
-        "\n"
-        "      --once          print once, as it does into a pipe\n"
-        "  -i, --interval S    seconds between redraws (1)\n"
-        "  -f, --format F      table, json or csv; open spans are under \"unfinished\"\n"
-        "  -s, --sort KEY      self (the default), total, avg, min, max, count, p50, p99, name\n"
-        "      --ascending     smallest first\n"
-        "  -n, --top N         only the first N rows of each section\n"
-        "\n"
-        "Examples:\n"
-        "  opscope top\n"
-        "  opscope top 4711 --format json | jq .unfinished\n",
+    .help = "Usage: opscope top [PID] [OPTION...]\n"
+            "\n"
+            "Shows the spans that each thread has open, which explains a hang, and the table so\n"
+            "far, for one of your own processes and its living descendants. With no PID, it takes\n"
+            "your one recording job. On a terminal it redraws until Ctrl-C.\n"
+            "\n"
+            "      --once          print once, as it does into a pipe\n"
+            "  -i, --interval S    seconds between redraws (1)\n"
+            "  -f, --format F      table, json or csv; open spans are under \"unfinished\"\n"
+            "  -s, --sort KEY      self, total, avg, min, max, count, p50, p99 or name\n"
+            "      --ascending     smallest first\n"
+            "  -n, --top N         only the first N rows of each section\n"
+            "\n"
+            "Examples:\n"
+            "  opscope top\n"
+            "  opscope top 4711 --format json | jq .unfinished\n",
     .run = run,
 };

@@ -28,6 +28,7 @@ struct field {
 struct breakdown {
     const char *keys[BREAKDOWN_MAX_FIELDS + 1]; /* of its fields, then NULL */
     const char *usual_order; /* the sort key if none is given, or NULL to go by the fields */
+    bool has_table_by_self;  /* like the table by name, whatever `usual_order` is */
 
     size_t (*count_rows)(const void *analysis);
     struct breakdown_row (*row)(const void *analysis, size_t index);

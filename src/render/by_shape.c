@@ -97,7 +97,8 @@ static void put_table(const struct stats_view *view, struct buffer *out)
 
 const struct breakdown shape_breakdown = {
     .keys = {"shapes", "dtypes"},
-    .usual_order = "self",
+    .usual_order = "total",
+    .has_table_by_self = true,
     .count_rows = count_rows,
     .row = split_row_at,
     .fields = fill_fields,

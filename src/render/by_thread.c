@@ -104,7 +104,8 @@ static void put_table(const struct stats_view *view, struct buffer *out)
 
 const struct breakdown thread_breakdown = {
     .keys = {"host", "pid", "tid", "process_name", "thread_name"},
-    .usual_order = "self",
+    .usual_order = "total",
+    .has_table_by_self = true,
     .count_rows = split_count_rows,
     .row = split_row_at,
     .fields = fill_fields,

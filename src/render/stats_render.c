@@ -12,15 +12,14 @@ enum { NARROWEST_TABLE = 20 };
 static const struct format {
     const char *name;
     void (*render)(struct stats_view *view, struct buffer *out);
-    const char *usual_order; /* of rows by name */
     bool is_by_name_only;
     bool has_sections; /* to each of which it applies `top` itself */
 } formats[] = {
-    {"table", render_stats_table, "self", false, true},
-    {"json", render_stats_json, "self", false, false},
-    {"csv", render_stats_csv, "self", false, false},
-    {"mxnet", render_stats_mxnet, "total", true, true},
-    {"mxnet-json", render_stats_mxnet_json, "total", true, true},
+    {"table", render_stats_table, false, true},
+    {"json", render_stats_json, false, false},
+    {"csv", render_stats_csv, false, false},
+    {"mxnet", render_stats_mxnet, true, true},
+    {"mxnet-json", render_stats_mxnet_json, true, true},
 };
 
 static const char *const sort_keys[SORT_KEYS] = {
@@ -54,15 +53,17 @@ static bool parse_options(const struct render_options *options, size_t *format, 
     for (size_t i = 0; i < COUNT_OF(formats); i++)
         format_names[i] = formats[i].name;
     const char *sort_by = options->sort_by;
-    if (!choose("format", options->format, format_names, COUNT_OF(formats), format, error))
-        return false;
-    if (!sort_by)
-        sort_by =
-            options->breakdown ? options->breakdown->usual_order : formats[*format].usual_order;
+    bool is_table = !options->format || strcmp(options->format, "table") == 0;
+    /* By total, a table would open with the wrappers of one operator. */
+    if (!sort_by && is_table && (!options->breakdown || options->breakdown->has_table_by_self))
+        sort_by = "self";
+    if (!sort_by && options->breakdown)
+        sort_by = options->breakdown->usual_order;
     /* The table heads that column "mean", and MXNet calls it "avg". */
     if (sort_by && strcmp(sort_by, "mean") == 0)
         sort_by = "avg";
-    if (!choose("sort key", sort_by, sort_keys, SORT_KEYS, sort_key, error))
+    if (!choose("format", options->format, format_names, COUNT_OF(formats), format, error) ||
+        !choose("sort key", sort_by, sort_keys, SORT_KEYS, sort_key, error))
         return false;
     return !options->breakdown || !formats[*format].is_by_name_only ||
            error_set(error, "the format %s has rows by name only: choose table, json or csv",
