@@ -96,7 +96,9 @@ int twice(opscope_name name, int value)
 def test_scope_macros_may_precede_declarations(compile_object, symbols, tmp_path, compiler, flags):
     source = tmp_path / "twice.c"
     source.write_text(DECLARATIONS_FIRST)
-    program = compile_object(compiler, source, "-std=c99", "-Wdeclaration-after-statement", *flags)
+    strict = ["-std=c99", "-Wdeclaration-after-statement"]
+    strict += ["-Wused-but-marked-unused", "-Wcomma"] * (compiler == "clang")
+    program = compile_object(compiler, source, *strict, *flags)
     assert bool(ours(symbols(program))) == (not flags)
 
 

@@ -11,7 +11,7 @@
 
 #include <stdlib.h>
 
-#define OPSCOPE_EMPTY_ static __inline__ __attribute__((always_inline, unused))
+#define OPSCOPE_EMPTY_ static __inline__ __attribute__((always_inline))
 
 /* A handle is not NULL, which would mean failure, and is never followed. */
 #ifdef __cplusplus
@@ -185,6 +185,6 @@ OPSCOPE_EMPTY_ void opscope_stats_destroy(opscope_stats *stats) {}
 #define OPSCOPE_SCOPE_NAMED(interned) OPSCOPE_UNUSED_(opscope_enabled(interned))
 
 #define OPSCOPE_UNUSED_(value) \
-    __attribute__((unused)) const bool OPSCOPE_UNIQUE_(opscope_span_) = (value)
+    __attribute__((unused)) const int OPSCOPE_UNIQUE_(opscope_span_) = (value)
 
 #endif

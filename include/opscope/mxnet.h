@@ -28,7 +28,7 @@ typedef void *ProfileHandle;
 typedef void *KVStoreHandle;
 #endif
 
-#define OPSCOPE_WRAPPER_ static __inline__ __attribute__((unused))
+#define OPSCOPE_WRAPPER_ static __inline__
 
 /* ---- Not for direct use ---- */
 

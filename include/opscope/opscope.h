@@ -386,7 +386,7 @@ OPSCOPE_INLINE void opscope_end(opscope_span span)
                              : (void)0,                                                    \
                          __atomic_load_n(&(cache), __ATOMIC_ACQUIRE)))
 
-static __inline__ __attribute__((unused)) void opscope_private_leave(const opscope_span *span)
+static __inline__ void opscope_private_leave(const opscope_span *span)
 {
     opscope_end(*span);
 }
