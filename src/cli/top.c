@@ -171,7 +171,7 @@ const struct verb top_verb = {
             "      --once          print once, as it does into a pipe\n"
             "  -i, --interval S    seconds between redraws (1)\n"
             "  -f, --format F      table, json or csv; open spans are under \"unfinished\"\n"
-            "  -s, --sort KEY      total, self, avg, min, max, count, p50, p99 or name\n"
+            "  -s, --sort KEY      self, total, avg, min, max, count, p50, p99 or name\n"
             "      --ascending     smallest first\n"
             "  -n, --top N         only the first N rows of each section\n"
             "\n"

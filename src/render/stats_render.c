@@ -50,6 +50,10 @@ static bool parse_options(const struct render_options *options, size_t *format, 
     for (size_t i = 0; i < COUNT_OF(formats); i++)
         format_names[i] = formats[i].name;
     const char *sort_by = options->sort_by;
+    bool is_table = !options->format || strcmp(options->format, "table") == 0;
+    /* By total, a table would open with the wrappers of one operator. */
+    if (!sort_by && is_table && (!options->breakdown || options->breakdown->has_table_by_self))
+        sort_by = "self";
     if (!sort_by && options->breakdown)
         sort_by = options->breakdown->usual_order;
     /* The table heads that column "mean", and MXNet calls it "avg". */
@@ -84,6 +88,7 @@ bool stats_render(const struct stats *stats, const struct render_options *option
         .ascending = options->ascending,
         .is_live = options->is_live,
         .is_selection = options->is_selection,
+        .is_brief = options->is_brief,
         .top = options->top ? options->top : SIZE_MAX,
         .width = options->width ? MAX(options->width, NARROWEST_TABLE) : DISPLAY_UNLIMITED,
     };
