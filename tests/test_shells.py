@@ -100,6 +100,13 @@ def test_every_offered_option_and_choice_is_accepted(cli):
     assert choices > 40
 
 
+@pytest.mark.parametrize("words", [["--step", "3"], ["--step=3"], ["a.ops", "--asc"]])
+def test_options_cannot_be_abbreviated(cli, words):
+    result = cli("stats", *words, "b.ops", check=False)
+    assert result.returncode == 2
+    assert re.search(r"'--(step': did you mean '--steps|asc': .* '--ascending)'", result.stderr)
+
+
 def test_man_page_has_every_verb_option_and_setting(cli, prefix, run):
     shutil.which("man") or pytest.skip("man is not installed: scripts/setup packaging")
     places = [prefix / "packaging/opscope.1", Path(sys.prefix) / "share/man/man1/opscope.1"]

@@ -65,3 +65,22 @@ struct interval clock_place(struct device_clock *clock, const struct command_tim
     start_ns = MIN(MAX(start_ns - late_ns, times->called_ns), times->seen_ns);
     return (struct interval){start_ns, MAX(end_ns - late_ns, start_ns)};
 }
+
+struct interval clock_keep_apart(struct placed_commands *placed, const struct command_times *times,
+                                 struct interval run)
+{
+    struct placed_command *earliest = placed->items;
+    int64_t latest_ns = INT64_MAX;
+    for (size_t i = 0; i < sizeof placed->items / sizeof *placed->items; i++) {
+        struct placed_command *other = &placed->items[i];
+        if (other->end_ns <= times->start_ns)
+            run.start_ns = MAX(run.start_ns, other->run.end_ns);
+        else if (other->start_ns >= times->end_ns)
+            latest_ns = MIN(latest_ns, other->run.start_ns);
+        earliest = other->end_ns < earliest->end_ns ? other : earliest;
+    }
+    run.end_ns = MIN(MAX(run.end_ns, run.start_ns), latest_ns);
+    run.start_ns = MIN(run.start_ns, run.end_ns);
+    *earliest = (struct placed_command){times->start_ns, times->end_ns, run};
+    return run;
+}

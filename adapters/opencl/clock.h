@@ -32,5 +32,17 @@ struct interval {
     int64_t start_ns, end_ns;
 };
 
+/* A queue's last few commands by the device's clock, which may be learnt of in any order. */
+struct placed_commands {
+    struct placed_command {
+        uint64_t start_ns, end_ns; /* the device's */
+        struct interval run;
+    } items[32];
+};
+
 /* Learns from a command, and says when it ran: always between `called_ns` and `seen_ns`. */
 struct interval clock_place(struct device_clock *clock, const struct command_times *times);
+
+/* What did not overlap on the device must not overlap because the offset was corrected since. */
+struct interval clock_keep_apart(struct placed_commands *placed, const struct command_times *times,
+                                 struct interval run);

@@ -142,13 +142,10 @@ static void report_timed(struct command *command, const struct command_times *ti
 {
     struct queue *queue = command->queue;
     struct interval run = clock_place(&queue->device->clock, times);
-    /* What did not overlap on the device must not overlap because the offset was corrected. */
-    if (times->start_ns >= queue->latest_device_end_ns) {
+    if (times->start_ns >= queue->latest_device_end_ns) /* after those with no times, too */
         run.start_ns = MAX(run.start_ns, queue->latest_end_ns);
-        run.end_ns = MAX(run.end_ns, run.start_ns);
-    }
     queue->latest_device_end_ns = MAX(queue->latest_device_end_ns, times->end_ns);
-    report(command, command->job, run);
+    report(command, command->job, clock_keep_apart(&queue->placed, times, run));
 }
 
 /* It takes no time, and ends with the last of those before it. */

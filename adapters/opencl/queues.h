@@ -26,6 +26,7 @@ struct queue {
     bool has_unrecorded;                       /* it may hold commands that are no jobs */
     int64_t latest_end_ns;
     uint64_t latest_device_end_ns;
+    struct placed_commands placed;
 };
 
 /* Both need the lock. A queue stays while it has references or users. */

@@ -27,6 +27,16 @@ void verb_print_help(const struct verb *verb)
     buffer_free(&help);
 }
 
+/* A script that used one would break when a later release added an option that starts alike. */
+static void refuse_abbreviation(const struct verb *verb, const char *word,
+                                const struct option *meant)
+{
+    int length = (int)strcspn(word, "=");
+    if ((size_t)length != strlen("--") + strlen(meant->name))
+        exit(verb_usage_error(verb, "unknown option '%.*s': did you mean '--%s'?", length, word,
+                              meant->name));
+}
+
 int verb_next_option(const struct verb *verb, int argc, char **argv, const char *letters,
                      const struct option *options)
 {
@@ -34,7 +44,9 @@ int verb_next_option(const struct verb *verb, int argc, char **argv, const char 
     bool stops_early = letters[0] == '+';
     snprintf(all, sizeof all, "%s:%s", stops_early ? "+" : "", letters + stops_early);
     opterr = 0;
-    int option = getopt_long(argc, argv, all, options, NULL);
+    int found = -1, option = getopt_long(argc, argv, all, options, &found);
+    if (found >= 0)
+        refuse_abbreviation(verb, argv[optind - 1 - (optarg == argv[optind - 1])], &options[found]);
     if (option == ':')
         exit(verb_usage_error(verb, "%s needs a value", argv[optind - 1]));
     if (option != '?')

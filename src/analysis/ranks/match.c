@@ -113,8 +113,8 @@ static bool form_meetings(struct matcher *matcher)
     for (size_t i = 0; i < matcher->ticket_count; i++) {
         const struct ticket *ticket = &tickets[i];
         if (!i || !are_together(ticket - 1, ticket)) {
-            matching->meetings[matching->meeting_count++] = (struct meeting){
-                ticket->series, 0, ticket->sequence, matching->parts + matching->part_count};
+            matching->meetings[matching->meeting_count++] =
+                (struct meeting){ticket->series, 0, matching->parts + matching->part_count};
         } else if (part_rank(matching->set, ticket[-1].part) ==
                    part_rank(matching->set, ticket->part)) {
             const struct series *series = &matching->series[ticket->series];

@@ -25,7 +25,6 @@ struct part {
 struct meeting {
     uint32_t series;
     uint32_t part_count;
-    int64_t sequence;
     const struct part *parts; /* by rank, and one for each */
 };
 
