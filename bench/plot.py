@@ -43,15 +43,16 @@ PANELS = {
 
 def draw(rows: list[Row], path: Path) -> None:
     figures = {row.label: row.figure for row in rows}
-    figure = Figure(figsize=(11, 4), layout="constrained")
-    for axes, ((title, unit), bars) in zip(figure.subplots(2, 3).flat, PANELS.items(), strict=True):
+    figure = Figure(figsize=(11, 3.5), layout="constrained")
+    panels = figure.subplots(2, 3, height_ratios=[3.4, 2.4]).flat
+    for axes, ((title, unit), bars) in zip(panels, PANELS.items(), strict=True):
         values = [
             float(re.findall(rf"([\d.]+) {unit}\b", figures[row])[0]) for row in bars.values()
         ]
         drawn = axes.barh(list(bars), values, color=[OURS] + [THEIRS] * (len(bars) - 1))
         labels = [f"{value:,.{0 if value >= 10 else 2}f} {unit}" for value in values]
         axes.bar_label(drawn, labels, padding=4)
-        axes.set(xticks=[], xlim=(0, 1.35 * max(values)), ylim=(2.6, -0.6))
+        axes.set(xticks=[], xlim=(0, 1.35 * max(values)), ylim=(len(bars) - 0.2, -0.6))
         axes.set_title(title, loc="left", fontsize=11, fontweight="bold")
         axes.tick_params(length=0)
         axes.spines[:].set_visible(False)
