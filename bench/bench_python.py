@@ -35,13 +35,13 @@ def one_round() -> tuple[float, float, float, float]:
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]):
         time_ns(RANGE, 1)
         theirs = time_ns(RANGE, RANGES)
-    # So that it records these events alone, and not each call as well.
+    # Not started, as in its sparse mode, so that it records these events and not each call too.
     tracer = viztracer.VizTracer(verbose=0, log_sparse=True, register_global=False)
-    tracer.start()
     logged = time_ns(EVENT, SPANS, log_event=tracer.log_event)
-    tracer.stop()
-    if tracer.parse() < SPANS:
-        raise SystemExit("VizTracer lost events, so the figures would be wrong")
+    if tracer.parse() != SPANS:
+        raise SystemExit(
+            "VizTracer recorded other than those events, so the figures would be wrong"
+        )
     return off, recording, logged, theirs
 
 

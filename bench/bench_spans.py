@@ -67,8 +67,9 @@ def main() -> None:
     flags = output_of(opscope, "doctor", "--cflags", "--libs").split()
     own = functools.partial(measure_own, compile_with("opscope", build / "bench", *flags), opscope)
     flags = [f"-I{tracy}/include/tracy", f"-L{tracy}/lib", f"-Wl,-rpath,{tracy}/lib"]
+    flags += ["-flto", "-fno-strict-aliasing", "-xc++", str(HERE / "tracers/tracy_zones.hpp")]
     peers = {
-        "Tracy": compile_with("tracy", build / "bench", *flags, "-lTracyClient"),
+        "Tracy": compile_with("tracy", build / "bench", *flags, "-lTracyClient", "-lstdc++"),
         "LTTng": compile_with("lttng", build / "bench", "-llttng-ust", "-ldl"),
     }
 

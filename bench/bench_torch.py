@@ -100,10 +100,9 @@ def time_round(workload: Workload, profiler: contextlib.AbstractContextManager[A
     return statistics.median(times)
 
 
-def measure_overhead(workload: Workload, per_step: int, label: str, *, detailed: bool) -> None:
-    """Both profilers get the same settings: shapes and memory on if `detailed`, and else off."""
-    settings = {"record_shapes": detailed, "profile_memory": detailed}
-    memory_events = memory_events_a_step(workload) if detailed else 0
+def measure_overhead(workload: Workload, per_step: int, label: str, **settings: bool) -> None:
+    """Both profilers get the same settings."""
+    memory_events = memory_events_a_step(workload) if settings["profile_memory"] else 0
     block = opscope.profile(**settings)
     profilers: dict[str, Callable[[], Any]] = {
         "none": contextlib.nullcontext,
@@ -158,8 +157,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         per_step = measure_memory(workload)
-        measure_overhead(workload, per_step, "no shapes or memory", detailed=False)
-        measure_overhead(workload, per_step, "shapes and memory", detailed=True)
+        for label, shapes, memory in [
+            ("our defaults", False, True),
+            ("no shapes or memory", False, False),
+            ("shapes and memory", True, True),
+        ]:
+            measure_overhead(workload, per_step, label, record_shapes=shapes, profile_memory=memory)
         measure_stop(workload, per_step)
 
 

@@ -6,6 +6,7 @@ Tracy listens on every interface, and LTTng's daemons use fixed paths. So this i
 in namespaces of its own, with no network but loopback; they take the daemons with them.
 """
 
+import contextlib
 import json
 import os
 import re
@@ -20,6 +21,7 @@ from rows import output_of
 
 TRACY_PORT = 8086
 TRACY_PROTOCOL = 76
+TRACY_LEAST_BYTES_A_SPAN = 0.1  # 28, at the most that LZ4 can compress
 QUIET_SECONDS = 2
 
 
@@ -36,17 +38,20 @@ def with_tracy(command: list[str]) -> str:
     """Its queue has no limit, so it drops nothing."""
     quiet = dict.fromkeys(["TRACY_NO_SYS_TRACE", "TRACY_ONLY_LOCALHOST", "TRACY_ONLY_IPV4"], "1")
     program = subprocess.Popen(command, env=os.environ | quiet, stdout=subprocess.PIPE, text=True)
-    if command[1] != "off":
-        with connect_to_tracy(program) as connection:
-            connection.sendall(b"TracyPrf" + struct.pack("<I", TRACY_PROTOCOL))
-            if connection.recv(1) != b"\1":
-                raise SystemExit("Tracy refused the handshake")
-            try:
-                while connection.recv(1 << 20):
-                    pass
-            except TimeoutError:
-                pass  # at exit it waits for the other end to hang up
-    return program.communicate()[0]
+    if command[1] == "off":
+        return program.communicate()[0]
+    received = 0
+    with connect_to_tracy(program) as connection:
+        connection.sendall(b"TracyPrf" + struct.pack("<I", TRACY_PROTOCOL))
+        if connection.recv(1) != b"\1":
+            raise SystemExit("Tracy refused the handshake")
+        with contextlib.suppress(TimeoutError):  # at exit it waits for the other end to hang up
+            while data := connection.recv(1 << 20):
+                received += len(data)
+    result = program.communicate()[0]
+    if received < TRACY_LEAST_BYTES_A_SPAN * json.loads(result)["spans"]:
+        raise SystemExit(f"Tracy sent only {received} bytes")
+    return result
 
 
 def with_lttng(command: list[str]) -> str:

@@ -13,12 +13,12 @@ OURS, THEIRS = "#2563eb", "#a3adbb"
 PANELS = {
     ("A span from C", "ns"): {
         "opscope": "span, 1 thread",
-        "Tracy": "span, 1 thread, Tracy",
+        "Tracy (shared)": "span, 1 thread, Tracy",
         "LTTng": "span, 1 thread, LTTng",
     },
     ("The whole process's CPU, a span", "ns"): {
         "opscope": "whole process CPU a span, .ops",
-        "Tracy": "whole process CPU a span, Tracy",
+        "Tracy (shared)": "whole process CPU a span, Tracy",
         "LTTng": "whole process CPU a span, LTTng",
     },
     ("A span from Python", "ns"): {
@@ -27,8 +27,8 @@ PANELS = {
         "record_function": "record_function, recording",
     },
     ("Added to a PyTorch operator", "ns"): {
-        "opscope": "added by opscope, no shapes or memory",
-        "torch.profiler": "added by torch.profiler, no shapes or memory",
+        "opscope": "added by opscope, our defaults",
+        "torch.profiler": "added by torch.profiler, our defaults",
     },
     ("Stopping after a million operators", "ms"): {
         "opscope": "opscope's stop and table",

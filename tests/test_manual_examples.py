@@ -70,6 +70,8 @@ def test_commands(page, run, cli, prefix, tmp_path):
         pytest.importorskip(module)
     for program in ("ip", "zstd", "mpirun", "clang"):
         shutil.which(program) or pytest.skip(f"{program} is not installed")
+    if run([*ALONE, "true"], check=False).returncode:
+        pytest.skip("user namespaces are not allowed here")
     llama = os.environ.get("OPSCOPE_TEST_LLAMA_BENCH") or pytest.skip("scripts/setup llama")
     shutil.copytree(STAND_INS, tmp_path, dirs_exist_ok=True)
     (tmp_path / "examples").symlink_to(paths.EXAMPLES)
@@ -83,10 +85,10 @@ def test_commands(page, run, cli, prefix, tmp_path):
     for script in [*granted, *examples]:
         script = script.replace("PREFIX/", f"{prefix}/")
         script = script.replace("python train_gluon", f"{mxnet.real_python()} train_gluon")
+        script = re.sub(r"(--fail-above .*)", r"\1 || [ $? = 1 ]", script)  # either may be slower
         steps = {"STEPS": 10**6} if " &\n" in script else {}
         result = run([*ALONE, PREAMBLE + script], env=environment | steps, check=False)
-        allowed = (0, 1) if "--fail-above" in script else (0,)  # either run may be the slower
-        assert result.returncode in allowed, script + result.stderr
+        assert result.returncode == 0, script + result.stderr
         assert steps or "nothing was recorded" not in result.stderr, script
 
 

@@ -249,13 +249,14 @@ CLOCK = """
     {
         drift = atof(argv[argc - 1]);
         struct device_clock clock = {0};
+        struct placed_commands placed = {0};
         int64_t worst_ns = 0;
         for (int64_t now = 1e9; now < 300e9; now += 1e9) { /* each waits long in its queue */
             int64_t start = now + 800000000, end = start + 100000000;
             struct command_times times = {
                 device(now + 1000 + rand() % 2000), device(start), device(end),
                 now, now + 10000, end + rand() % 1000000};
-            struct interval run = clock_place(&clock, &times);
+            struct interval run = clock_keep_apart(&placed, &times, clock_place(&clock, &times));
             if (now > 10e9 && now % 100000000000)
                 worst_ns = MAX(worst_ns, MAX(llabs(run.start_ns - start), llabs(run.end_ns - end)));
         }

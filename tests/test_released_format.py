@@ -1,7 +1,7 @@
 """released/version1.ops opens whole in every later opscope. Never change it or version1.json.
 
 It joins two ranks of a small job, their reduction, and records that a recorder seldom writes.
-An answer may gain keys, but not lose or change one.
+An answer may gain keys, but not lose one. Counts and times may not change; judgements may.
 """
 
 import json
@@ -43,6 +43,23 @@ def test_answers(cli, command):
     expected = EXPECTED["answers"][command]
     found = json.loads(cli(*command.split(), TRACE, "--format", "json").stdout)
     assert only_what_is_in(expected, found) == expected
+
+
+def key_paths(value, path=""):
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield f"{path}.{key}"
+            yield from key_paths(item, f"{path}.{key}")
+    elif isinstance(value, list):
+        for item in value:
+            yield from key_paths(item, path)
+
+
+@pytest.mark.parametrize("verb", EXPECTED["keys"])
+def test_keys(cli, verb):
+    traces = [TRACE] * (2 if verb == "diff" else 1)
+    found = json.loads(cli(verb, *traces, "--format", "json").stdout)
+    assert set(EXPECTED["keys"][verb]) - set(key_paths(found)) == set()
 
 
 def events_of(path):

@@ -33,6 +33,14 @@ def test_c_prototypes(run, prefix, tmp_path):
     check("function", re.findall(r"/opscope/\w+\.h:\d+:NC \*/ extern (.*);", found))
 
 
+def test_c_macros(prefix):
+    headers = "".join(
+        (prefix / "include/opscope" / h).read_text() for h in ("opscope.h", "mxnet.h")
+    )
+    macros = re.findall(r"^#define (MX\w+|OPSCOPE_\w*[A-Z]\(.*?\))", headers, flags=re.MULTILINE)
+    check("macro", [re.sub(r"\b[a-z]\w*", "_", macro) for macro in macros])
+
+
 def test_c_constants_and_sizes(c_program, run, prefix):
     header = (prefix / "include/opscope/opscope.h").read_text()
     header = re.sub(r"/\*.*?\*/", "", header, flags=re.DOTALL)

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #define MAX_DRIFT 1e-3       /* NTP slews by half of this at most, and crystals differ by less */
+#define MAX_ERROR_NS 1000000 /* of a command's place */
 #define DRIFT_PRECISION 2e-5 /* a measurement that may be further out is not used */
 
 /* Any stamps are safe: a difference wraps, and is cut to 36 years. */
@@ -73,6 +74,9 @@ struct interval clock_keep_apart(struct placed_commands *placed, const struct co
     int64_t latest_ns = INT64_MAX;
     for (size_t i = 0; i < sizeof placed->items / sizeof *placed->items; i++) {
         struct placed_command *other = &placed->items[i];
+        /* It cannot come after a command that was called long after it ended: the clock jumped. */
+        if (other->end_ns > times->start_ns && other->run.end_ns < times->called_ns - MAX_ERROR_NS)
+            *other = (struct placed_command){0};
         if (other->end_ns <= times->start_ns)
             run.start_ns = MAX(run.start_ns, other->run.end_ns);
         else if (other->start_ns >= times->end_ns)

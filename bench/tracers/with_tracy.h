@@ -3,15 +3,20 @@
 
 #define TRACY_ENABLE
 #define TRACY_IMPORTS
+#include <stdbool.h>
 #include <stdlib.h>
 #include <time.h>
 #include <tracy/TracyC.h>
 #include <unistd.h>
 
 typedef const struct ___tracy_source_location_data *tracer_name;
-typedef TracyCZoneCtx tracer_span;
+typedef char tracer_span;
 
-static int is_active;
+/* In tracy_zones.hpp. */
+tracer_span tracy_begin(tracer_name name, bool is_active);
+void tracy_end(tracer_span span);
+
+static bool is_active;
 
 static inline tracer_name tracer_intern(const char *text)
 {
@@ -27,11 +32,11 @@ static inline void tracer_start(const char *file)
     (void)file;
     while (!___tracy_connected())
         usleep(1000);
-    is_active = 1;
+    is_active = true;
 }
 
-#define tracer_begin(name) ___tracy_emit_zone_begin(name, is_active)
-#define tracer_end ___tracy_emit_zone_end
+#define tracer_begin(name) tracy_begin(name, is_active)
+#define tracer_end tracy_end
 
 /* Tracy has no such call, so this waits for its thread to go quiet. */
 static inline void tracer_flush(void)
