@@ -11,7 +11,7 @@ static_assert(sizeof(tracy::ScopedZone) == 1);
 extern "C" char tracy_begin(const tracy::SourceLocationData *place, bool is_active)
 {
     char zone;
-    new (&zone) tracy::ScopedZone(place, is_active);
+    new (&zone) tracy::ScopedZone(place, TRACY_CALLSTACK, is_active);
     return zone;
 }
 

@@ -408,7 +408,8 @@ static void threads(void)
         MPI_Ibarrier(comm, &workers[i].given);
     }
     for (int i = 0; i < THREADS; i++)
-        pthread_create(&workers[i].thread, NULL, work, &workers[i]);
+        if (pthread_create(&workers[i].thread, NULL, work, &workers[i]) != 0)
+            abort();
     for (int i = 0; i < THREADS; i++) {
         pthread_join(workers[i].thread, NULL);
         NOTE(workers[i].sum);
