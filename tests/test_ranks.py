@@ -172,6 +172,19 @@ def test_shares_of_compute_communication_and_overlap(ranks):
     assert [ranks(job)["ranks"][0][key] / 1000 for key in keys] == [2000, 1400, 700, 400, 0]
 
 
+@pytest.mark.parametrize("slow", range(6))
+def test_a_delay_that_spreads_through_neighbours_is_charged_to_its_source(ranks, slow):
+    job = Job(6)
+    for _ in range(20):
+        job.work("multiply", 1000)
+        job.work("load", 50_000, [slow])
+        job.halo()
+    answer = ranks(job)
+    caused = column_us(answer, "caused_ns")
+    assert answer["stragglers"] == [slow]
+    assert caused[slow] == pytest.approx(sum(caused), rel=0.01)
+
+
 def test_steps_can_be_selected(ranks):
     job = training_job(random.Random(0), 4, 40, extra=slowed([1], by=20000, steps=range(20)))
     assert ranks(job)["stragglers"] == [1]
@@ -207,13 +220,22 @@ def test_a_hang_names_the_collective_and_the_rank_that_never_came(cli, tmp_path,
     ]
 
 
-def test_survivors_that_leave_with_an_error_still_name_the_dead_rank(ranks, straggling):
+@pytest.mark.parametrize("options", [[], ["--skip-steps=2"], ["--from=300ms"]])
+def test_survivors_that_leave_with_an_error_still_name_the_dead_rank(ranks, straggling, options):
     straggling.stop(3)
     straggling.collective("all_reduce")
     straggling.collective("barrier")
-    answer = ranks(straggling)
+    answer = ranks(straggling, *options)
     assert stuck_in(answer) == [("all_reduce", 31, [0, 1, 2], [3])]
     assert answer["stuck"][0]["absent"][0]["after"] == "optimizer"
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_no_selection_makes_a_sound_job_look_stuck(cli, tmp_path, style):
+    paths = training_job(random.Random(1), 4, 6, style, noise=0.5).write(tmp_path)
+    times = [f"--{edge}=-{us}us" for edge in ("from", "to") for us in range(100, 9000, 450)]
+    for option in [*times, *(f"--skip-steps={n}" for n in range(1, 6)), "--steps=2-3"]:
+        assert ask(cli, *paths, option)["stuck"] == [], option
 
 
 def test_a_deadlock_between_groups_shows_both_sides(ranks):

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from support import launchers
-from support.rank_simulation import STYLES, Job, training_job
+from support.rank_simulation import START, STYLES, Job, training_job
 from support.why import ask, causes_us, reasons
 
 
@@ -109,6 +109,46 @@ def test_a_hang_is_blamed_on_what_the_absent_rank_was_in(cli, tmp_path):
     answer = ask(cli, *job.write(tmp_path))
     assert causes_us(answer)["all_reduce"] == {"load": 8000, "(other ranks)": 2000}
     assert "unfinished_wait" in reasons(answer)
+
+
+@pytest.mark.parametrize("slow", range(4))
+def test_a_wait_for_several_messages_is_held_by_the_one_met_last(cli, tmp_path, slow):
+    job = Job(4)
+    for _ in range(5):
+        job.work("multiply", 1000)
+        job.work("load", 50_000, [slow])
+        job.halo()
+    (causes,) = causes_us(ask(cli, *job.write(tmp_path))).values()
+    # Its neighbours wait five times, and the rank beyond them four.
+    assert causes["load"] == pytest.approx(14 * 50_000, rel=0.01)
+    assert sum(causes.values()) == pytest.approx(14 * 50_000, rel=0.01)
+
+
+def test_a_hang_in_a_wait_for_several_is_traced_to_the_rank_that_stopped(cli, tmp_path):
+    job = Job(4)
+    job.stop(1, inside="load")
+    job.halo()
+    job.halo()
+    for rank in job.ranks:
+        rank.now = START + 100_000
+    (causes,) = causes_us(ask(cli, *job.write(tmp_path))).values()
+    assert causes["load"] == pytest.approx(3 * 100_000, rel=0.01)
+
+
+def test_a_wait_for_several_is_unknown_if_one_of_their_senders_is(cli, tmp_path):
+    job = Job(4)
+    job.work("load", 5000, [1])
+    job.halo()
+    first, _, _, last = job.write(tmp_path)
+    (causes,) = causes_us(ask(cli, first, last)).values()
+    assert max(causes, key=causes.get) == "(other ranks)"
+
+
+def test_a_message_to_itself_needs_no_other_rank(cli, tmp_path):
+    job = Job(2)
+    job.exchange([(0, 0), (1, 1)])
+    answer = ask(cli, *job.write(tmp_path))
+    assert (causes_us(answer)["receive"], answer["partial"]) == ({"receive": 40}, [])
 
 
 @pytest.mark.parametrize("style", STYLES)

@@ -101,6 +101,7 @@ static void explain_absence(const struct ranks_report *report)
 static bool answer(const struct request *request, struct rank_set *set, struct error *error)
 {
     struct ranks_options options = {.is_excerpt = !selection_is_all(&request->selection),
+                                    .lacks_ends = !selection_keeps_ends(&request->selection),
                                     .aligns_clocks = request->aligns_clocks};
     struct ranks_report *report = ranks_analyse(set, options, error);
     if (!report)

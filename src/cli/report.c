@@ -126,12 +126,12 @@ static bool analyse(struct study *study, bool is_whole, struct error *error)
         return false;
     if (study->why && !(study->why_report = why_finish(study->why, error)))
         return false;
+    const struct selection *selection = study->trace.selection;
+    struct ranks_options options = {.is_excerpt = !is_whole,
+                                    .lacks_ends = !selection_keeps_ends(selection),
+                                    .aligns_clocks = selection->aligns_clocks};
     if (!gatherer_finish(study->gatherer, error) ||
-        !(study->ranks_report = ranks_analyse(
-              &study->rank_set,
-              (struct ranks_options){.is_excerpt = !is_whole,
-                                     .aligns_clocks = study->trace.selection->aligns_clocks},
-              error)))
+        !(study->ranks_report = ranks_analyse(&study->rank_set, options, error)))
         return false;
     if (study->stats->out_of_memory || study->flame.out_of_memory ||
         study->overview.out_of_memory || study->layers.out_of_memory || study->work.out_of_memory ||

@@ -103,10 +103,15 @@ bool selection_has_steps(const struct selection *selection)
     return selection->steps.is_range || selection->steps.skipped;
 }
 
+bool selection_keeps_ends(const struct selection *selection)
+{
+    return !selection->pattern_count && !selection->has_to && !selection->min_duration_ns &&
+           !selection->steps.is_range;
+}
+
 bool selection_is_all(const struct selection *selection)
 {
-    return !selection->pattern_count && !selection->has_from && !selection->has_to &&
-           !selection->min_duration_ns && !selection_has_steps(selection);
+    return selection_keeps_ends(selection) && !selection->has_from && !selection->steps.skipped;
 }
 
 void selection_free(struct selection *selection)

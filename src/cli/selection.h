@@ -87,6 +87,7 @@ bool take_selection_option(const struct verb *verb, int option, struct selection
 
 bool selection_has_subject(const struct selection *selection, enum subject subject);
 bool selection_has_steps(const struct selection *selection);
+bool selection_keeps_ends(const struct selection *selection); /* it leaves out a start at most */
 bool selection_is_all(const struct selection *selection);
 
 /* The long name of an option, without its dashes. */

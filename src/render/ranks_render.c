@@ -122,6 +122,7 @@ void ranks_put_stuck(struct buffer *out, const struct rank_stuck *stuck)
     if (stuck->absent_count) {
         put_list(out, "Rank", sure.count ? &sure : &unsure);
         buffer_put_text(out, sure.count ? " never entered " : " may never have entered ");
+        buffer_put_text(out, stuck->is_message ? "the other side of " : "");
     } else {
         buffer_put_text(out, "No rank completed ");
     }

@@ -151,6 +151,30 @@ class Job:
             args |= {"collective": "receive", "peer": sender.number}
             rank.span("collective", "receive", start, rank.now, **args)
 
+    def halo(self, transfer=20):
+        """As with MPI_Waitall: each rank posts a receive from both neighbours in a ring, sends to
+        them, and waits for all four, which end as it returns. With a neighbour that has stopped,
+        it never does."""
+        members, size = self.members(), len(self.ranks)
+        common = {"group": "world", "tag": 0, "sequence": self.sequences["halo"]}
+        self.sequences["halo"] += 1
+        starts = {rank.number: rank.now for rank in members}
+        for rank in members:
+            peers = [(rank.number + side) % size for side in (-1, 1)]
+            requests = [(kind, peer) for kind in ("receive", "send") for peer in peers]
+            rank.is_alive = all(peer in starts for peer in peers)
+            done = max(starts.get(n, 0) for n in [rank.number, *peers]) + len(requests) + transfer
+            ids = [next(self.job_ids) for _ in requests]
+            for at, (kind, peer) in enumerate(requests):
+                args = {"collective": kind, "peer": peer, "job_id": ids[at], **common}
+                end = done + at if rank.is_alive else None
+                rank.span("collective", kind, rank.now + at, end, **args)
+            end = done + len(requests)
+            args = {"waits_for": ",".join(map(str, ids))}
+            start = rank.now + len(requests)
+            rank.span("mpi", "waitall", start, end if rank.is_alive else None, **args)
+            rank.now = end
+
     def stop(self, number, inside=None):
         """The rank takes no further part. It may be left inside a span that never ends."""
         rank = self.ranks[number]

@@ -99,6 +99,14 @@ static bool are_together(const struct ticket *a, const struct ticket *b)
     return a->series == b->series && a->sequence == b->sequence;
 }
 
+/* A rank has one part in a meeting, unless it sends to itself. */
+static bool is_repeated(const struct matching *matching, const struct ticket *ticket)
+{
+    if (series_is_solitary(&matching->series[ticket->series]))
+        return matching->meetings[matching->meeting_count - 1].part_count > 1;
+    return part_rank(matching->set, ticket[-1].part) == part_rank(matching->set, ticket->part);
+}
+
 static bool form_meetings(struct matcher *matcher)
 {
     struct matching *matching = matcher->matching;
@@ -115,11 +123,8 @@ static bool form_meetings(struct matcher *matcher)
         if (!i || !are_together(ticket - 1, ticket)) {
             matching->meetings[matching->meeting_count++] =
                 (struct meeting){ticket->series, 0, matching->parts + matching->part_count};
-        } else if (part_rank(matching->set, ticket[-1].part) ==
-                   part_rank(matching->set, ticket->part)) {
-            const struct series *series = &matching->series[ticket->series];
-            bool is_to_itself = series->sender != NO_PEER && series->sender == series->receiver;
-            matching->repeated_count += !is_to_itself;
+        } else if (is_repeated(matching, ticket)) {
+            matching->repeated_count++;
             continue;
         }
         matching->parts[matching->part_count++] = ticket->part;

@@ -25,7 +25,7 @@ struct part {
 struct meeting {
     uint32_t series;
     uint32_t part_count;
-    const struct part *parts; /* by rank, and one for each */
+    const struct part *parts; /* by rank, and one for each unless the series is solitary */
 };
 
 struct matching {
@@ -65,4 +65,16 @@ const struct part *meeting_awaited_by(const struct rank_set *set, const struct m
 static inline bool series_is_numbered(const struct series *series)
 {
     return series->unnumbered_kind == COLLECTIVE_KINDS;
+}
+
+/* Of the messages that a rank sends to itself. */
+static inline bool series_is_solitary(const struct series *series)
+{
+    return series->sender != NO_PEER && series->sender == series->receiver;
+}
+
+static inline bool meeting_joins_ranks(const struct matching *matching,
+                                       const struct meeting *meeting)
+{
+    return meeting->part_count > 1 && !series_is_solitary(&matching->series[meeting->series]);
 }

@@ -102,9 +102,10 @@ static void index_meetings(struct study *study)
         const struct meeting *meeting = &matching->meetings[i];
         for (size_t at = 0; at < meeting->part_count; at++)
             arrival_of(study, meeting->parts[at])->meeting = i;
-        study->report->matched_count += meeting->part_count > 1;
-        study->report->guessed_count +=
-            meeting->part_count > 1 && !series_is_numbered(&matching->series[meeting->series]);
+        if (!meeting_joins_ranks(matching, meeting))
+            continue;
+        study->report->matched_count++;
+        study->report->guessed_count += !series_is_numbered(&matching->series[meeting->series]);
     }
     study->report->repeated_count = (int64_t)matching->repeated_count;
 }

@@ -74,6 +74,7 @@ struct rank_stuck {
     int64_t entered_ns; /* by the first */
     int64_t waited_ns;  /* the longest that one stayed */
     bool is_unfinished; /* one was still in it when its trace ended */
+    bool is_message;
     uint32_t *entered;
     size_t entered_count;
     struct absentee *absent;
@@ -123,7 +124,8 @@ struct ranks_report {
 };
 
 struct ranks_options {
-    bool is_excerpt; /* a selection cut the traces, so their ends say nothing of a hang */
+    bool is_excerpt; /* a selection has left something out */
+    bool lacks_ends; /* more than the traces' starts, so their ends say nothing of a death */
     bool aligns_clocks;
 };
 

@@ -76,6 +76,9 @@ static const struct meeting *find_desertion(const struct course *course, size_t 
         if (!has_attended(course, row) && !is_member(course, study->report->rows[row].rank))
             continue;
         ++*member_count;
+        /* Its part may have been just before the selection, and the others' just inside. */
+        if (study->options.lacks_ends || (study->options.is_excerpt && !has_attended(course, row)))
+            continue;
         const struct meeting *next =
             has_attended(course, row) ? course->attendances[row].last + 1 : course->first;
         const struct rank_process *process = process_of(course, row);
@@ -83,7 +86,7 @@ static const struct meeting *find_desertion(const struct course *course, size_t 
             collective_needs_all(part_collective(study->set, next->parts[0])))
             found = next;
     }
-    return study->options.is_excerpt ? course->end : found;
+    return found;
 }
 
 static const struct meeting *find_stop(const struct course *course, size_t member_count,
@@ -144,6 +147,7 @@ static bool describe(const struct course *course, const struct meeting *meeting,
         .at = study_label(course->study, usual),
         .entered_ns = INT64_MAX,
         .is_unfinished = count_flagged(course, meeting, COLLECTIVE_UNFINISHED) > 0,
+        .is_message = is_of_messages(course),
         .entered = calloc(meeting->part_count, sizeof *stuck->entered),
         .absent = calloc(report->row_count + report->missing_count, sizeof *stuck->absent)};
     if (!stuck->entered || !stuck->absent)

@@ -124,10 +124,16 @@ static struct hindrance hindrance_of(const struct scene *scene, struct part part
 {
     const struct part *earlier = study_earlier_part(scene->study, part, scene->since);
     uint32_t reach = part.collective - (earlier ? earlier->collective + 1 : 0);
-    const struct arrival *arrival = arrival_of(scene->study, part);
+    const struct collective *own = own_of(scene, part);
     struct hindrance hindrance = {0, part};
     int64_t longest_ns = 0;
-    for (const struct arrival *each = arrival - MIN(reach, MAX_LOOK_BACK); each < arrival; each++) {
+    /* A receive is often posted before a send, and awaited after it: look one round further. */
+    uint32_t most = earlier && collective_is_message(own) ? 2 * reach + 1 : reach;
+    for (uint32_t back = MIN(MIN(most, part.collective), MAX_LOOK_BACK); back; back--) {
+        const struct arrival *each = arrival_of(scene->study, part) - back;
+        if (back > reach && (own - back == own_of(scene, *earlier) ||
+                             (own - back)->idle.to_ns <= own_of(scene, *earlier)->enter_ns))
+            continue;
         hindrance.ns += each->waited_ns;
         if (each->waited_ns > longest_ns) {
             longest_ns = each->waited_ns;
@@ -252,7 +258,7 @@ bool find_waits(struct study *study)
         for (uint32_t i = 0; i < matching->meeting_count; i++) {
             struct scene scene = scene_of(study, &matching->meetings[i]);
             order[count] = (struct keyed){own_of(&scene, scene.last)->enter_ns, i};
-            count += scene.meeting->part_count > 1;
+            count += meeting_joins_ranks(matching, scene.meeting);
         }
         qsort(order, count, sizeof *order, compare_keyed);
         for (size_t i = 0; i < count; i++)

@@ -13,10 +13,11 @@ struct collective_record {
     uint32_t taken; /* of this one and those after it with the same rank and times */
 };
 
-/* A process that has a rank and collectives. */
+/* A process that has a rank. */
 struct member {
     uint32_t rank;
     uint32_t process;
+    bool has_collectives;
 };
 
 void collective_source_init(struct collective_source *source, struct graph *graph)
@@ -55,11 +56,12 @@ void collective_source_end_stream(struct collective_source *source, const struct
     struct sink *sink = gatherer_sink(source->gatherer);
     sink->end(sink, stream);
     span_stacks_free(&source->doings.stacks);
-    if (rank.is_known && source->ranked_count < source->record_count) {
+    if (rank.is_known) {
         uint32_t at =
             GRAPH_ADD(graph, source->members, source->member_count, source->member_capacity);
         if (!graph->out_of_memory)
-            source->members[at] = (struct member){rank.number, process};
+            source->members[at] =
+                (struct member){rank.number, process, source->ranked_count < source->record_count};
     }
     for (; source->ranked_count < source->record_count; source->ranked_count++)
         source->records[source->ranked_count].rank = rank.is_known ? rank.number : NO_RANK;
@@ -136,7 +138,7 @@ static bool is_whole(const struct linking *linking, const struct meeting *meetin
 {
     const struct series *series = &linking->matching.series[meeting->series];
     if (collective_is_message(part_collective(linking->matching.set, meeting->parts[0])))
-        return meeting->part_count > 1 || series->sender == series->receiver;
+        return meeting->part_count > 1 || series_is_solitary(series);
     const char *members = members_of(linking, series);
     uint64_t size = *members ? members_count(members) : linking->world_size;
     return size ? meeting->part_count >= size : meeting->part_count > 1;
@@ -157,6 +159,22 @@ static struct latecomer latecomer_of(const struct linking *linking, const struct
                               part_collective(&source->set, *part)->enter_ns};
 }
 
+static int compare_members(const void *left, const void *right)
+{
+    const struct member *a = left, *b = right;
+    return a->rank != b->rank ? COMPARE(a->rank, b->rank) : COMPARE(a->process, b->process);
+}
+
+/* A rank's helpers, such as data loaders, have its number too. One that hung before its first
+ * collective is known only if it has none of those. The members are sorted. */
+static bool speaks_for_rank(const struct collective_source *source, const struct member *member)
+{
+    bool is_first = member == source->members || member[-1].rank != member->rank;
+    bool is_last =
+        member + 1 == source->members + source->member_count || member[1].rank != member->rank;
+    return member->has_collectives || (is_first && is_last);
+}
+
 /* A rank that has a trace, and never came. */
 static struct latecomer absentee_of(const struct linking *linking, const struct meeting *meeting)
 {
@@ -168,7 +186,8 @@ static struct latecomer absentee_of(const struct linking *linking, const struct 
         int64_t rank = member->rank;
         bool is_due = is_message ? rank == series->sender || rank == series->receiver
                                  : members_include(members_of(linking, series), member->rank);
-        if (is_due && !meeting_part_of(&source->set, meeting, member->rank))
+        if (is_due && speaks_for_rank(source, member) &&
+            !meeting_part_of(&source->set, meeting, member->rank))
             return (struct latecomer){linking->busiest[member->process], member->rank, NEVER};
     }
     return (struct latecomer){0};
@@ -212,6 +231,8 @@ static void link_meeting(struct linking *linking, const struct meeting *meeting)
             continue;
         if (has_all)
             source->graph->items[exchange].flags &= ~ITEM_OPAQUE;
+        if (own->kind == COLLECTIVE_SEND)
+            source->graph->items[exchange].flags |= ITEM_SEND;
         hold_up(source, exchange, own,
                 absentee.worker && !collective_is_complete(own)
                     ? absentee
@@ -233,12 +254,48 @@ static void link_meetings(struct linking *linking)
         link_meeting(linking, &linking->matching.meetings[i]);
 }
 
+/* ---- Waits for several ---- */
+
+static bool is_ended_by(const struct item *job, const struct item *wait)
+{
+    return job->flags & ITEM_EXCHANGE && job->worker == wait->worker &&
+           job->end_ns >= wait->start_ns;
+}
+
+/* In a hang, a send may well be complete though its receiver never came. */
+static bool was_met_later(const struct item *job, const struct item *other)
+{
+    if (job->how != HOW_LATE || other->how != HOW_LATE)
+        return job->how == HOW_LATE;
+    if (job->start_ns != other->start_ns)
+        return job->start_ns > other->start_ns;
+    return other->flags & ITEM_SEND && !(job->flags & ITEM_SEND);
+}
+
+/* MPI_Waitall ends its jobs as it returns, so the order of their ends says nothing. It was held by
+ * the one whose other side came last, or by any whose other side is not known. */
+static void choose_among_exchanges(struct graph *graph)
+{
+    for (const struct edge *edge = graph->edges + 1; edge < graph->edges + graph->edge_count;
+         edge++) {
+        struct item *wait = &graph->items[edge->item];
+        const struct item *job = &graph->items[edge->after], *held = &graph->items[wait->holder];
+        if (!(wait->flags & ITEM_WAIT) || !is_ended_by(job, wait) || !is_ended_by(held, wait))
+            continue;
+        if (was_met_later(job, held))
+            wait->holder = edge->after;
+        graph->items[wait->holder].flags |= (job->flags | held->flags) & ITEM_OPAQUE;
+    }
+}
+
 void collective_source_link(struct collective_source *source, size_t max_items)
 {
     struct graph *graph = source->graph;
     if (!source->record_count || graph->out_of_memory)
         return;
     qsort(source->records, source->record_count, sizeof *source->records, compare_records);
+    if (source->member_count)
+        qsort(source->members, source->member_count, sizeof *source->members, compare_members);
     for (size_t i = 0; i < source->record_count; i++)
         make_exchange(graph, &source->records[i]);
     struct linking linking = {.source = source};
@@ -254,6 +311,8 @@ void collective_source_link(struct collective_source *source, size_t max_items)
     matching_free(&linking.matching);
     free(linking.exchanges);
     free(linking.busiest);
-    if (!graph->out_of_memory)
-        doings_finish(&source->doings, max_items);
+    if (graph->out_of_memory)
+        return;
+    choose_among_exchanges(graph);
+    doings_finish(&source->doings, max_items);
 }

@@ -24,6 +24,7 @@ enum item_flag {
     ITEM_EXCHANGE = 1 << 7, /* its own time is a collective's, once the ranks had come */
     ITEM_STAND_IN = 1 << 8, /* no job of the program's: an exchange, or what a late rank was in */
     ITEM_OPAQUE = 1 << 9,   /* its own time is unknown, for want of another rank's trace */
+    ITEM_SEND = 1 << 10,
 };
 
 /* A job or a wait. A job with no flags is an id that something named. */
