@@ -37,6 +37,14 @@ def names_in(folder):
 # ---- The same answers ----
 
 
+def test_a_name_with_the_rank_in_it_gets_no_other(cli, tmp_path, job):
+    for rank in range(2):
+        said = reduce_as(cli, rank, 2, "job", "-o", "part%r.ops", "--shared").stderr
+        assert ("opscope ranks FILE..." in said) == (rank == 0)
+    assert names_in(tmp_path) == ["part0.ops", "part1.ops"]
+    assert answers(cli, "part0.ops", "part1.ops") == answers(cli, "job")
+
+
 @pytest.mark.parametrize("style", STYLES)
 def test_every_format_of_every_answer_is_the_same(cli, tmp_path, style):
     files = troubled_job(style=style).write(tmp_path / "job")

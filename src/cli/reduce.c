@@ -1,4 +1,7 @@
+#include <errno.h>
 #include <stdlib.h>
+#include <sys/utsname.h>
+#include <unistd.h>
 
 #include "base/os.h"
 #include "cli/draft.h"
@@ -10,13 +13,15 @@
 #include "format/trace_family.h"
 #include "format/trace_file.h"
 #include "format/trace_share.h"
+#include "record/file_pattern.h"
 #include "record/launcher.h"
 #include "render/units.h"
 
 struct request {
     const char *const *inputs;
     size_t input_count;
-    const char *output;
+    const char *pattern;
+    char output[PATH_MAX]; /* the same, with its placeholders filled in */
     bool is_shared;
     struct rank rank; /* of this reducer. All zero if it is alone */
 };
@@ -90,6 +95,15 @@ static bool check_family(const struct request *request, struct error *error)
     return ok;
 }
 
+static bool expand_name(struct request *request, struct error *error)
+{
+    struct utsname system = {0};
+    uname(&system);
+    struct pattern_values values = {getpid(), system.nodename, request->rank.number};
+    return pattern_expand(request->output, request->pattern, &values) ||
+           error_set_errno(error, errno, "cannot write '%.800s'", request->pattern);
+}
+
 static bool take_name(const struct request *request, char path[PATH_MAX], struct error *error)
 {
     struct run_place place = {.role = request->rank.is_known ? RUN_AS_RANK : RUN_ALONE,
@@ -101,7 +115,8 @@ static bool take_name(const struct request *request, char path[PATH_MAX], struct
                          request->output);
     if (!check_inputs(request, error) || !check_family(request, error))
         return false;
-    if (!path_format(path, "%s", request->output) || !run_place_take_name(&place, "", path))
+    memcpy(path, request->output, PATH_MAX);
+    if (!run_place_take_name(&place, request->pattern, path))
         return error_set(error, "cannot write '%.800s': the name is too long", request->output);
     if (!check_replaceable(path, error) || !check_not_an_input(request, path, error))
         return false;
@@ -166,7 +181,11 @@ static bool reduce(const struct request *request, const struct path_list *files,
     if (request->rank.number)
         return true;
     struct buffer name = {0};
-    put_shell_word(&name, request->output);
+    bool has_one_name = !request->rank.is_known || strcmp(request->pattern, request->output) == 0;
+    if (has_one_name)
+        put_shell_word(&name, request->output);
+    else
+        buffer_put_text(&name, "FILE...");
     say("reduced %zu process%s into '%s', %s%s\nNext: opscope ranks %s", process_count,
         process_count == 1 ? "" : "es", path,
         format_bytes((struct number){.integer = (int64_t)draft.output.size}).text,
@@ -182,10 +201,10 @@ static int run(int argc, char **argv)
     struct request request = {0};
     for (int option; (option = verb_next_option(&reduce_verb, argc, argv, "o:", options)) != -1;)
         if (option == 'o')
-            request.output = optarg;
+            request.pattern = optarg;
         else
             request.is_shared = true;
-    if (optind == argc || !request.output || !request.output[0])
+    if (optind == argc || !request.pattern || !request.pattern[0])
         return verb_usage_error(&reduce_verb, "reduce needs a trace to read, and -o OUT.ops");
     request.inputs = (const char *const *)argv + optind;
     request.input_count = (size_t)(argc - optind);
@@ -199,7 +218,7 @@ static int run(int argc, char **argv)
     char path[PATH_MAX];
     struct error error;
     struct path_list files = {0};
-    bool ok = take_name(&request, path, &error) &&
+    bool ok = expand_name(&request, &error) && take_name(&request, path, &error) &&
               trace_paths_expand(request.inputs, request.input_count, &files, &error) &&
               reduce(&request, &files, path, &error);
     path_list_free(&files);
@@ -216,7 +235,7 @@ const struct verb reduce_verb = {
             "Under srun, mpirun or torchrun each reducer writes OUT.rankN.ops, and OUT.ops stands\n"
             "for them all. A process that several of them reduce counts once.\n"
             "\n"
-            "  -o, --output OUT.ops  where to write\n"
+            "  -o, --output OUT.ops  where to write; %r is the rank, %h the host\n"
             "      --shared          every reducer sees the same files, so each takes a share\n"
             "\n"
             "Examples:\n"
