@@ -113,6 +113,13 @@ def test_the_table_leads_with_the_answer(diff):
     assert "failed: 4 rows grew past 10% and past the noise, led by conv (+50.0%)" in result.stderr
 
 
+@pytest.mark.parametrize(("name", "is_slight"), [("add", True), ("conv", False)])
+def test_a_change_that_costs_next_to_nothing_is_called_so(diff, name, is_slight):
+    table = diff(job(1, jitter=0), job(2, jitter=0, factor=slowed(name, 1.2))).stdout
+    assert table.startswith(f"{name} got slower")
+    assert ("That adds under 1% to a step." in table) == is_slight
+
+
 @pytest.mark.parametrize(("limit", "status"), [("10%", 1), ("19.5%", 1), ("20.5%", 0), (None, 0)])
 def test_the_limit(diff, limit, status):
     options = ["--fail-above", limit] if limit else []

@@ -182,6 +182,17 @@ static void put_costly_newcomer(const struct diff *diff, const struct diff_row *
                   diff->has_steps ? " a step" : "");
 }
 
+/* A tiny row may well double, and matter to nobody. */
+static bool is_slight(const struct diff *diff, size_t slower_count)
+{
+    const struct stats *whole = diff->runs[RUN_B]->losses;
+    double cost_ns = 0;
+    for (size_t i = 0; i < slower_count; i++)
+        cost_ns += diff->rows[i].cost_ns[DIFF_TOTAL];
+    return 100 * cost_ns <
+           (diff->has_steps ? diff->step_ns[RUN_B] : (double)(whole->to_ns - whole->from_ns));
+}
+
 static void put_answer(const struct diff *diff, struct buffer *text)
 {
     size_t slower = diff->verdict_counts[DIFF_SLOWER] + diff->verdict_counts[DIFF_SLOWER_WITHIN];
@@ -206,6 +217,8 @@ static void put_answer(const struct diff *diff, struct buffer *text)
         put_counted(text, (int64_t)slower - 1, "other row");
         buffer_put_char(text, '.');
     }
+    if (is_slight(diff, slower))
+        buffer_printf(text, "\nThat adds under 1%% to %s.", diff->has_steps ? "a step" : "the run");
     if (diff->verdict_counts[DIFF_NEW])
         put_costly_newcomer(diff, &diff->rows[slower], text);
     if (diff->problem)
