@@ -213,6 +213,15 @@ def test_a_threads_label_says_its_number_once(reader):
     ]
 
 
+def test_a_thread_is_not_called_by_its_processs_name(reader):
+    events = [naming("process", "python", 7)]
+    for tid in (7, 8):
+        events += [naming("thread", "python", 7, tid=tid), span("a", 0, 10 - tid, tid=tid)]
+    lines = reader.cli("stats", reader.save(events), "--by", "thread").stdout.splitlines()
+    labels = [line.split("  ")[0] for line in lines if " of " in line][1:]
+    assert labels == ["main thread 7 of python 7", "thread 8 of python 7"]
+
+
 @pytest.mark.parametrize(
     ("command", "advice"),
     [

@@ -80,6 +80,6 @@ void step_cursor_leave(struct step_cursor *cursor, const struct stream *stream);
 /* A window_chooser, whose context is a cursor of its own. */
 struct window step_cursor_window(void *cursor, const struct stream *stream);
 
-#define STEPS_ADVICE                                                                     \
-    "make each step a Frame, or record with profile_layers=true, which makes a step of " \
+#define STEPS_ADVICE                                                        \
+    "make each step a Frame. In PyTorch, profile_layers=true makes one of " \
     "each optimizer step. With torch.profiler, pass a schedule and call its step()"

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "render/breakdown.h"
+#include "render/display.h"
 
 static void fill_fields(const void *analysis, const struct breakdown_row *row, struct field *fields)
 {
@@ -60,7 +61,8 @@ static void put_label(struct buffer *out, const char *name, const char *unnamed,
 static struct buffer name_thread(const struct split_key *key)
 {
     struct buffer name = {0};
-    put_label(&name, key->thread_name, "thread", key->tid);
+    put_label(&name, telling_thread_name(key->thread_name, key->process_name, key->tid == key->pid),
+              "thread", key->tid);
     return name;
 }
 

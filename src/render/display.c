@@ -138,3 +138,10 @@ size_t terminal_width(int fd)
     long width = strtol(columns, &end, 10);
     return width > 0 && !*end ? (size_t)width : 0;
 }
+
+const char *telling_thread_name(const char *name, const char *process_name, bool is_main)
+{
+    if (!*name || strcmp(name, process_name) != 0)
+        return name;
+    return is_main ? "main thread" : "";
+}

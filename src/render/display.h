@@ -27,3 +27,6 @@ void display_take_line(struct buffer *out, struct buffer *text, size_t limit);
 
 /* The width of the terminal at `fd`, else $COLUMNS, else 0. */
 size_t terminal_width(int fd);
+
+/* A thread that nobody named has its process's name, which says nothing. It may be empty. */
+const char *telling_thread_name(const char *name, const char *process_name, bool is_main);

@@ -111,8 +111,8 @@ const struct page_section steps_section = {
     .title = "Steps",
     .view = "steps",
     .caption = "How long each step took.",
-    .hint = "Make each step a Frame, or record with <code>profile_layers=true</code>, which makes "
-            "a step of each optimizer step. With torch.profiler, call its <code>step()</code>.",
+    .hint = "Make each step a Frame. In PyTorch, <code>profile_layers=true</code> makes "
+            "one of each optimizer step. With torch.profiler, call its <code>step()</code>.",
     .has_data = has_steps,
     .put = put_steps};
 

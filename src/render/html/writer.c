@@ -138,11 +138,13 @@ struct markup html_device(const struct memory_report *memory, const struct memor
 
 void track_label(const struct overview_track *track, struct buffer *out)
 {
-    size_t size = strlen(track->name);
-    while (size && track->name[size - 1] == ' ')
+    const char *name =
+        telling_thread_name(track->name, track->process_name, track->tid == track->pid);
+    size_t size = strlen(name);
+    while (size && name[size - 1] == ' ')
         size--;
     if (size)
-        buffer_append(out, track->name, size);
+        buffer_append(out, name, size);
     else
         buffer_printf(out, "thread %" PRId64, track->tid);
 }
