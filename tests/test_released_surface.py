@@ -52,6 +52,17 @@ def test_c_constants_and_sizes(c_program, run, prefix):
     check("constant", run([c_program(source)]).stdout.splitlines())
 
 
+def test_cxx_functions(run, prefix):
+    """All but the templates, which tests/programs/every_class.cpp uses."""
+    command = ["g++", f"-I{prefix}/include", "-fkeep-inline-functions", "-c", "-o", "all.o"]
+    run([*command, "-xc++", "-"], input="#include <opscope/opscope.hpp>\n")
+    listing = run(["nm", "--demangle", "--defined-only", "all.o"]).stdout
+    listing = listing.replace("opscope::enabled::", "@")
+    private = "detail|Span::attach|Recording::apply"
+    found = re.findall(rf"^\w+ \w @(?!{private})([\w:~= ]+\(.*)", listing, flags=re.MULTILINE)
+    check("c++", [name.replace("@", "") for name in found])
+
+
 # Users get these from a call, or implement them. They make none.
 NOT_CONSTRUCTED = {"opscope.Columns", "opscope.Trace", "opscope.Transport"}
 
@@ -108,3 +119,38 @@ def test_verbs_and_options(cli):
 
 def test_settings_and_their_defaults(cli):
     check("setting", re.findall(r"^  (\w+=\S*)", cli("run", "--help").stdout, flags=re.MULTILINE))
+
+
+TRACE = paths.RELEASED / "version1.ops"
+ANALYSES = ["stats", "why", "memory", "diff", "ranks"]
+
+
+def traces_for(verb):
+    return [TRACE] * (2 if verb == "diff" else 1)
+
+
+def choices(cli, *words):
+    """Those that the refusal of another lists."""
+    refusal = cli(*words, "none-such", check=False).stderr.splitlines()[0]
+    listed = re.search(r": (?:choose|the commands are) (.*)", refusal)[1]
+    return re.split(", | or | and ", listed)
+
+
+def test_the_values_of_options(cli):
+    chosen = [
+        [verb, option]
+        for verb in verbs(cli)
+        for option in sorted(options(cli, verb) & {"--by", "--format", "--sort"})
+    ]
+    found = [" ".join([*words, value]) for words in chosen for value in choices(cli, *words)]
+    check("value", [*found, *(f"ctl {command}" for command in choices(cli, "ctl", "1"))])
+
+
+def test_csv_columns_and_their_places(cli):
+    commands = [[verb] for verb in ANALYSES]
+    commands += [["stats", "--by", key] for key in choices(cli, "stats", "--by")]
+    found = []
+    for words in commands:
+        header = cli(*words, *traces_for(words[0]), "--format", "csv").stdout.splitlines()[0]
+        found += [f"{' '.join(words)} {at}: {name}" for at, name in enumerate(header.split(","))]
+    check("column", found)
