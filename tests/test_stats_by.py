@@ -160,6 +160,11 @@ def test_layers_and_steps_that_span_many_blocks(record, stats, rows):
     assert layers["Net"]["kept_bytes"] == 4000
 
 
+def test_the_leaders_share_is_of_their_own_time(trace, table):
+    text = table(trace([span("Net", 0, 100), span("fc", 10, 40)]), "--by", "layer", width=120)
+    assert re.findall(r"^Net .* (\S+%)", text, re.M) == ["60.0%", "100.0%"]
+
+
 def test_layers_outside_steps_are_in_no_mean(trace, rows, table):
     calls = [span("Net", 1, 400), span("Net", 1001, 600), span("Net", 3000, 10)]
     path = trace([frame(0, 1000), frame(1000, 1000), *calls, span("Other", 4000, 10)])

@@ -175,7 +175,9 @@ static bool ran_only_outside(const struct table *table, const struct layer *laye
            layer_time_ns(layer->figures[IN_WHOLE_TRACE].total);
 }
 
-static void add_layer(struct table *table, const struct layer *layer, struct buffer *name)
+/* `shared` is the column whose share is given. */
+static void add_layer(struct table *table, const struct layer *layer, struct buffer *name,
+                      enum column shared)
 {
     const struct layer_figures *figures = &layer->figures[table->basis];
     const int64_t *total = figures->total;
@@ -183,7 +185,8 @@ static void add_layer(struct table *table, const struct layer *layer, struct buf
         format_count(figures->calls),
         time_figure(table, layer_time_ns(total)),
         time_figure(table, layer_time_ns(figures->own)),
-        format_share(layer_time_ns(total), layer_time_ns(table->sums[table->basis])),
+        format_share(layer_time_ns(shared == SELF ? figures->own : total),
+                     layer_time_ns(table->sums[table->basis])),
         time_figure(table, total[LAYER_FORWARD_NS]),
         time_figure(table, total[LAYER_BACKWARD_NS]),
         bytes_figure(table, total[LAYER_ALLOCATED_BYTES]),
@@ -230,7 +233,7 @@ static void add_leaders(struct table *table)
         added++;
         struct buffer name = {0};
         buffer_put_text(&name, path_of(layer));
-        add_layer(table, layer, &name);
+        add_layer(table, layer, &name, SELF);
     }
 }
 
@@ -288,7 +291,7 @@ static void add_tree(struct table *table)
         bool is_whole = has_whole_paths || layer->top == layer;
         struct buffer name = indented(depth);
         buffer_put_text(&name, path_of(layer) + (is_whole ? 0 : strlen(layer->parent->row->name)));
-        add_layer(table, layer, &name);
+        add_layer(table, layer, &name, TOTAL);
 
         at = table->lines[at].first_child;
         depth++;
