@@ -35,7 +35,7 @@ def test_findings_of_a_training_run(report):
         "Layers": "net.conv is the slowest layer, with 87.5% of the model\u2019s time. "
         "On average, a call takes 4.00 ms forward and 3.00 ms backward.",
         "Steps": "The median step takes 10.0 ms. "
-        "Warm-up aside, the 10 steps range from 10.0 ms to 30.0 ms.",
+        "Warm-up aside, 9 of the 10 steps range from 10.0 ms to 30.0 ms.",
         "Warm-up": "The first step looks like warm-up: step 0 took 50.0 ms, 5.0 times the median. "
         "--skip-steps 1 leaves the warm-up out of this report.",
         "Slow steps": "1 step was unusually slow: step 6 took 30.0 ms, 3.0 times the median. "

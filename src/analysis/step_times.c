@@ -89,6 +89,7 @@ static size_t judge(struct step_times *times, const struct step *steps, size_t c
     if (warm_up * 2 >= count) /* it never got quicker */
         warm_up = 0;
     times->warm_up_count = MAX(times->warm_up_count, warm_up);
+    times->later_count += count - warm_up;
     for (size_t i = 0; i < warm_up; i++)
         keep_slower(&times->slowest_warm_up, &steps[i]);
     for (size_t i = warm_up; i < count; i++) {

@@ -25,7 +25,8 @@ struct step_times {
     size_t process_count;
     int64_t total_ns;
     int64_t median_ns;
-    int64_t min_ns; /* these two leave out the warm-up */
+    size_t later_count; /* these three leave out the warm-up */
+    int64_t min_ns;
     int64_t max_ns;
 
     size_t warm_up_count; /* the most slow steps that a process began with */

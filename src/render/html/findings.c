@@ -264,7 +264,10 @@ static void say_steps(const struct page_writer *page, struct buffer *out)
                       html_duration(steps->median_ns).text);
     go_on(out);
     if (steps->count > 2) {
-        buffer_printf(out, " %s %s steps", steps->warm_up_count ? "Warm-up aside, the" : "The",
+        if (steps->warm_up_count)
+            buffer_printf(out, " Warm-up aside, %s of",
+                          format_count((int64_t)steps->later_count).text);
+        buffer_printf(out, " %s %s steps", steps->warm_up_count ? "the" : "The",
                       format_count((int64_t)steps->count).text);
         if (steps->process_count > 1)
             buffer_printf(out, " of %s processes",
