@@ -2,11 +2,13 @@
 
 # ruff: noqa: F811 - a test names the fixtures that are imported
 
+import json
+import os
 import sys
 
 import pytest
 
-from support import chrome, viewers
+from support import chrome, paths, viewers
 from support.torch_cases import Cases
 from test_torch import interpreter, pytestmark, python  # noqa: F401 - fixtures
 
@@ -118,6 +120,108 @@ SCRIPT = """
         del model
         assert not any(reference() for reference in made)
 
+    def in_turn(self, x):
+        for child in self.children():
+            x = child(x)
+        return x
+
+    def calling(module):
+        return Calls(lambda self, x: module(x))
+
+    @case
+    def strangers():
+        def helper():
+            return calling(Calls(lambda self, x: nn.Tanh()(self.fc(x)), fc=nn.Linear(2, 2)))
+
+        model = Calls(lambda s, x: nn.ReLU()(s.b(s.a(x))), a=helper(), b=helper())
+        for _ in range(2):
+            model(x)
+
+    class Ping(nn.Module):
+        def __init__(self, other):
+            super().__init__()
+            self.part = Calls(lambda s, n: n and other(other)(n - 1))
+
+        def forward(self, n):
+            return self.part(n)
+
+    class Deep(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.act = nn.Tanh()
+
+        def forward(self, n):
+            self.act(x)
+            return n and Deep()(n - 1)
+
+    @case
+    def recursion():
+        nn.Sequential(calling(Deep()))(30)
+        model = Calls(lambda s, n: s.a(n), a=Calls(lambda s, n: n and s.root[0](n - 1)))
+        model.a.root = [model]
+        model(30)
+
+    @case
+    def shallow():
+        Ping(Ping)(20)
+
+    @case
+    def deep():
+        Ping(Ping)(40)
+
+    @case
+    def shared():
+        gc.collect()
+        block = Block()
+        enc, dec = Calls(in_turn, embed=block), Calls(in_turn, embed=block)
+        model = Calls(in_turn, enc=enc, dec=dec, lent=calling(block.act), tied=block.fc)
+        model(x).sum().backward()
+
+    @case
+    def namesake():
+        act = nn.Tanh()
+        Calls(in_turn, act=act, b=Calls(lambda s, x: act(s.act(x)), act=nn.ReLU()))(x)
+
+    @case
+    def pruned():
+        def forward(self, x):
+            for layer in self.body.layers:
+                layer(x)
+
+        body = Calls(None, layers=nn.ModuleList([nn.Sequential(nn.Tanh()) for _ in range(3)]))
+        model = Calls(forward, body=body)
+        model(x)
+        dropped = body.layers[0]
+        del body.layers[0]
+        body.layers[0](x)
+        model(x)
+        body.layers.append(nn.ReLU())
+        model(x)
+        body.layers.insert(0, body.layers.pop(2))
+        model(x)
+        dropped(x)
+
+    class Keeps(nn.Module):
+        def __init__(self, width=2):
+            kept = locals()
+            before = dict(kept)
+            super().__init__()
+            self.fc = nn.Linear(2, width)
+            self.fc(x)
+            assert kept == before
+
+        def step(self, x):
+            kept = locals()
+            x = self.fc(x)
+            assert list(kept) == ["self", "x"] and kept["x"] is not x
+
+    @case
+    def kept_locals(rate=0.1):
+        kept = locals()
+        model = Keeps()
+        model.step(x)
+        assert kept == {"rate": 0.1}
+
     @case
     def two_models():
         first, second = nn.Sequential(nn.ReLU()), nn.Sequential(nn.Tanh())
@@ -195,6 +299,29 @@ SCRIPT = """
     @case
     def not_reentrant():
         checkpointed(False)
+
+    class Repeats(nn.Module):
+        def __init__(self, reentrant):
+            super().__init__()
+            self.reentrant, self.fc = reentrant, nn.Linear(2, 2)
+
+        def inner(self, x):
+            return self.fc(nn.Tanh()(x.cosh()))
+
+        def forward(self, x):
+            return checkpoint(self.inner, x, use_reentrant=self.reentrant)
+
+    def checkpointed_method(reentrant):
+        gc.collect()
+        nn.Sequential(Repeats(reentrant))(torch.ones(3, 2, requires_grad=True)).sum().backward()
+
+    @case
+    def reentrant_method():
+        checkpointed_method(True)
+
+    @case
+    def not_reentrant_method():
+        checkpointed_method(False)
 
     @case
     def distributed():
@@ -335,7 +462,7 @@ def test_an_exception_ends_the_layers_that_it_leaves(cases):
 def test_a_part_is_a_root_until_its_model_is_called(cases):
     names = cases.names("direct_and_shared", "layer")
     assert names[:4] == [*BLOCK, "Net"]
-    assert names[-3:] == ["blocks.1", "blocks.1.fc", "blocks.0.act"]
+    assert names[-3:] == ["blocks.1", "blocks.1.fc", "blocks.1.act"]
 
 
 def test_a_model_may_change(cases):
@@ -343,8 +470,144 @@ def test_a_model_may_change(cases):
 
 
 def test_modules_made_on_the_fly_share_a_name_and_are_not_kept(cases):
-    names = ["Sequential", "0", "0.Sequential", "0.body.0", "0.Softmax", "MSELoss"]
+    names = ["Sequential", "0", "0.body.0", "0.Softmax", "MSELoss"]
     assert cases.names("on_the_fly", "layer") == names * 50
+
+
+def test_an_unregistered_module_is_under_its_caller_at_any_depth(cases):
+    parts = ["", ".Calls", ".Calls.fc", ".Calls.Tanh"]
+    names = ["Calls", *(caller + part for caller in "ab" for part in parts), "Calls.ReLU"]
+    assert cases.names("strangers", "layer") == names * 2
+
+
+def test_recursion_makes_few_names(cases):
+    assert cases.counts("recursion", "layer") == {
+        **dict.fromkeys(["Sequential", "0", "0.Deep", "Calls", "a"], 1),
+        "0.Deep.act": 31,
+    }
+    assert {*cases.names("deep", "layer")} == {*cases.names("shallow", "layer")}
+
+
+def test_a_shared_module_has_a_path_under_each_caller(cases):
+    parts = ["", ".embed", ".embed.fc", ".embed.act"]
+    names = [caller + part for caller in ("enc", "dec") for part in parts]
+    assert cases.names("shared", "layer") == ["Calls", *names, "lent", "lent.enc.embed.act", "tied"]
+    nodes = [layer for node, layer in charges(cases, "shared") if node == "TanhBackward0"]
+    assert nodes == ["lent.enc.embed.act", "dec.embed.act", "enc.embed.act"]
+    assert cases.names("namesake", "layer") == ["Calls", "act", "b", "b.act", "b.Calls.act"]
+
+
+def test_a_layers_total_is_the_time_within_its_calls(cases, cli):
+    rows = json.loads(cli("stats", cases.path, "--by", "layer", "-f", "json").stdout)["spans"]
+    forward = {row["name"]: row["forward_ns"] for row in rows}
+    spans = {span.name: span for span in cases.spans("shared", "layer")}
+    for name in ("enc", "dec", "lent", "tied"):
+        assert forward[name] == spans[name].end_ns - spans[name].start_ns
+
+
+def test_paths_follow_layers_that_move(cases):
+    def layers(*paths):
+        return [f"body.layers.{path}" for path in paths]
+
+    assert cases.names("pruned", "layer") == [
+        *["Calls", *layers("0", "0.0", "1", "1.0", "2", "2.0")],
+        *layers("0", "0.0"),
+        *["Calls", *layers("0", "0.0", "1", "1.0")],
+        *["Calls", *layers("0", "0.0", "1", "1.0", "2")],
+        *["Calls", *layers("0", "1", "1.0", "2", "2.0")],
+        *["Sequential", "0"],
+    ]
+
+
+def test_what_locals_gave_the_program_stays_as_it_was(cases):
+    assert cases.names("kept_locals", "layer") == ["Linear", "fc"]
+
+
+@pytest.mark.parametrize("which", ["", "OLDEST", "CONDA", "NEWEST"])
+def test_callers_are_found_without_a_trace_on_each_python(run, python_script, which):
+    variable = f"OPSCOPE_TEST_{which}_PYTHON"
+    python = os.environ.get(variable) if which else sys.executable
+    source = paths.ROOT / "adapters/python/opscope_adapters/torch_callers.py"
+    script = python_script(f"""
+        import runpy, sys
+        source = runpy.run_path({str(source)!r})
+
+        def look():
+            return source["calling_methods"](Model)
+
+        class Model:
+            def plain(self, other):
+                kept = locals()
+                other = later = None
+                found = self.captured(1)
+                assert kept == {{"self": self, "other": 0}}, kept
+                return found
+
+            def captured(self, a):
+                return next(self.generator(lambda: (a, self)))
+
+            def generator(self, _):
+                yield Model().deleted()
+
+            def deleted(self):
+                del self
+                return Model().deleted_cell()
+
+            def deleted_cell(self):
+                lambda: self
+                del self
+                return look()
+
+        model = Model()
+        references = sys.getrefcount(model)
+        assert model.plain(0) == [(model, name) for name in ("plain", "captured", "generator")]
+        __import__("gc").collect()
+        assert sys.getrefcount(model) == references
+    """)
+    run([python or pytest.skip(f"{variable} is not set"), script])
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_loaders_modules_keep_apart_from_the_models(cli, python_script, method):
+    script = python_script(f"""
+        import torch
+        from torch import nn
+
+        class Data(torch.utils.data.Dataset):
+            transform = nn.Sequential(nn.Tanh())
+
+            def __len__(self):
+                return 3
+
+            def __getitem__(self, index):
+                return self.transform(torch.ones(2))
+
+        class Epoch(nn.Module):
+            def forward(self, loader):
+                list(loader)
+
+        if __name__ == "__main__":
+            model = nn.Sequential(nn.Linear(2, 2))
+            loader = torch.utils.data.DataLoader(
+                Data(), num_workers=1, multiprocessing_context={method!r}
+            )
+            for x in loader:
+                model(x)
+            Data()[0]
+            Epoch()(loader)
+    """)
+    cli("run", "-o", "a.ops", "--set", "profile_layers=true", "--", sys.executable, script)
+    rows = json.loads(cli("stats", "a.ops", "--by", "layer", "-f", "json").stdout)["spans"]
+    assert {row["name"]: (row["parent"], row["count"]) for row in rows} == {
+        "Sequential": (None, 3),
+        "0": ("Sequential", 3),
+        "Sequential#2": (None, 1),
+        "Sequential#2.0": ("Sequential#2", 1),
+        "Epoch": (None, 1),
+        "DataLoader": (None, 0),
+        "DataLoader.Sequential": ("DataLoader", 6),
+        "DataLoader.Sequential.0": ("DataLoader.Sequential", 6),
+    }
 
 
 def test_two_models_keep_their_paths_apart_unless_they_are_copies(cases):
@@ -383,6 +646,14 @@ def test_checkpointing(cases, case):
     assert cases.spans(case, "Custom Operator") == []
 
 
+@pytest.mark.parametrize("case", ["reentrant_method", "not_reentrant_method"])
+def test_a_checkpointed_method_is_repeated_within_its_own_layer(cases, case):
+    assert cases.counts(case, "layer") == {"Sequential": 1, "0": 1, "0.Tanh": 2, "0.fc": 2}
+    _, again = [span for span in cases.spans(case, "operator") if span.name == "aten::cosh"]
+    layers = cases.spans(case, "layer,backward")
+    assert [s.name for s in layers if s.start_ns <= again.start_ns < s.end_ns][-1] == "0"
+
+
 def test_distributed_data_parallel_adds_nothing_to_a_path(cases):
     assert cases.names("distributed", "layer") == BLOCK
     assert charges(cases, "distributed") == BLOCK_BACKWARD
@@ -411,6 +682,8 @@ def test_a_block_skips_warm_up_and_leaves_torch_as_it_was(python, tmp_path):
         from torch.optim.optimizer import _global_optimizer_post_hooks as hooks
         model = torch.nn.Sequential(torch.nn.Linear(2, 2))
         optimizer, call = torch.optim.SGD(model.parameters()), torch.nn.Module.__call__
+        from torch.utils.checkpoint import CheckpointFunction, _CheckpointFrame
+        methods = CheckpointFunction.forward, _CheckpointFrame.__init__
 
         def train(steps, **settings):
             with opscope.profile("/dev/null", **settings) as block:
@@ -419,6 +692,7 @@ def test_a_block_skips_warm_up_and_leaves_torch_as_it_was(python, tmp_path):
                     model(torch.ones(1, 2)).sum().backward()
                     optimizer.step()
             assert torch.nn.Module.__call__ is call and not hooks
+            assert methods == (CheckpointFunction.forward, _CheckpointFrame.__init__)
             return {(row["category"], row["name"]): row["count"] for row in block.stats()["spans"]}
 
         assert ("layer", "0") not in train(1)

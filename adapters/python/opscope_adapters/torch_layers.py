@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import os
 import sys
 import threading
 from types import ModuleType
@@ -15,6 +16,7 @@ from typing import Any, Callable
 
 from . import library
 from .torch_calls import BACKWARD, FORWARD, bind, encode, graphs_compiled, hide_from_dynamo
+from .torch_checkpoints import Checkpoints
 from .torch_paths import Layer, Names, Paths
 
 
@@ -25,7 +27,8 @@ class _Thread(threading.local):
 class Layers:
     def __init__(self, torch: ModuleType, shim: ctypes.CDLL) -> None:
         self._module_class = torch.nn.Module
-        self._wrap = functools.lru_cache(1)(_make_wrap(torch, shim))
+        wrap, self._checkpoints = _make_wrappers(torch, shim)
+        self._wrap = functools.lru_cache(1)(wrap)
         self._timed: Any = None  # while it is in place
         self._graphs_before = 0
 
@@ -40,6 +43,7 @@ class Layers:
         is_outermost = self._module_class.__call__ is self._timed
         if is_outermost and graphs_compiled() == self._graphs_before:
             self._set_call(self._timed.__wrapped__)
+            self._checkpoints.restore()
             self._timed = None
 
     def _set_call(self, call: object) -> None:
@@ -51,7 +55,9 @@ class Layers:
         self._module_class.__call__ = call
 
 
-def _make_wrap(torch: ModuleType, shim: ctypes.CDLL) -> Callable[[Any], Any]:
+def _make_wrappers(
+    torch: ModuleType, shim: ctypes.CDLL
+) -> tuple[Callable[[Any], Any], Checkpoints]:
     recorder, name = library.load(), ctypes.c_uint32
     wants = bind(recorder, "opscope_adapter_wants", ctypes.c_uint)
     intern_layer = bind(recorder, "opscope_intern_layer", name, ctypes.c_char_p, ctypes.c_int)
@@ -65,13 +71,17 @@ def _make_wrap(torch: ModuleType, shim: ctypes.CDLL) -> Callable[[Any], Any]:
     def intern(path: str) -> Names:
         return intern_layer(encode(path), FORWARD), intern_layer(encode(path), BACKWARD)
 
-    paths = Paths(torch, intern)
-    known, thread = paths.layers, _Thread()
+    paths, thread = Paths(torch, intern), _Thread()
+    # A worker that is forked within a layer is no part of it.
+    os.register_at_fork(after_in_child=functools.partial(setattr, thread, "layer", None))
 
     def name_layer(module: Any, caller: Layer | None) -> Layer | None:
         try:
+            if caller is None:
+                checkpoints.follow()
             # Some backends run what they have compiled as a module, which is not the program's.
-            if isinstance(module, torch.fx.GraphModule) and is_in_compiled_code():
+            is_graph = isinstance(module, torch.fx.GraphModule)
+            if is_graph and is_in_compiled_code() and not paths.is_in_a_model(module):
                 return None
             return paths.name(module, caller)
         except Exception:  # such as a module that another thread is changing; the call must go on
@@ -83,15 +93,17 @@ def _make_wrap(torch: ModuleType, shim: ctypes.CDLL) -> Callable[[Any], Any]:
             # Dynamo must meet its own test first. The last is for torch.export, and is slower.
             if is_traced() or not wants() & wants_layers or is_compiling():
                 return call(self, *args, **kwargs)
-            caller, layer = thread.layer, known.get(id(self))
-            if layer is None or layer.root() is None:
+            caller = thread.layer
+            layer = None if caller is None else caller.callees.get(id(self))
+            if layer is None or not layer.holds(self):
                 layer = name_layer(self, caller)
-            # A wrapper and what it wraps are one layer.
-            if layer is None or (caller is not None and caller.names == layer.names):
-                return call(self, *args, **kwargs)
+                if layer is None:
+                    return call(self, *args, **kwargs)
             if caller is None:
                 model_called()
-            region = enter(*layer.names)
+            # A wrapper and what it wraps are one layer, and so are the levels of a recursion.
+            is_new = caller is None or caller.names != layer.names
+            region = enter(*layer.names) if is_new else None
             try:
                 thread.layer = layer
                 return call(self, *args, **kwargs)
@@ -101,5 +113,24 @@ def _make_wrap(torch: ModuleType, shim: ctypes.CDLL) -> Callable[[Any], Any]:
 
         return hide_from_dynamo(timed)
 
-    hide_from_dynamo(name_layer, with_callees=True)
-    return wrap
+    def repeat(layer: Layer, has_span: bool, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if is_traced() or not wants() & wants_layers:
+            return function(*args, **kwargs)
+        outer, (_, backward) = thread.layer, layer.names
+        region = None if has_span else enter(backward, backward)
+        try:
+            thread.layer = layer
+            return function(*args, **kwargs)
+        finally:
+            thread.layer = outer
+            leave(region)
+
+    def tie(function: Any, has_span: bool) -> Any:
+        layer = thread.layer
+        return function if layer is None else functools.partial(repeat, layer, has_span, function)
+
+    checkpoints = Checkpoints(tie, is_traced)
+    hide_from_dynamo(repeat)
+    for helper in name_layer, tie, Layer.holds:
+        hide_from_dynamo(helper, with_callees=True)
+    return wrap, checkpoints

@@ -1,227 +1,178 @@
-"""Names each nn.Module by its path in its model. Modules are known by id, and held weakly.
+"""Names each call of an nn.Module by a path that lies under its caller's.
 
-A module does not know its parent, so a model is walked when its root is first called, or when
-one of the root's methods first calls a part of it.
+A backward span has nothing but its name to say whose time it is. So a module that several layers
+call has a path under each, and a layer's total is the sum of the paths under its own.
 """
 
 from __future__ import annotations
 
-import functools
 import weakref
 from types import ModuleType
-from typing import Any, Callable, Iterator, Tuple
+from typing import Any, Callable, Tuple
 
 from .torch_callers import calling_methods
+from .torch_models import Home, Models, Place
+from .torch_modules import Route, children, class_name, holds_directly, walk
 
 Names = Tuple[int, int]  # interned, forward and backward
 
-# torch's modules that stand in for another, and its name within them. They add nothing to a path.
-_WRAPPERS = {
-    "CheckpointWrapper": "_checkpoint_wrapped_module",
-    "DataParallel": "module",
-    "DistributedDataParallel": "module",
-    "FullyShardedDataParallel": "_fsdp_wrapped_module",
-    "OffloadWrapper": "_checkpoint_wrapped_module",
-    "OptimizedModule": "_orig_mod",
-}
-
-_MAX_NAMESAKES = 16  # further models of one class share names
+_MAX_DETOURS = 8  # what is called beyond these is part of its caller, so that names are bounded
 
 
-class Layer:
-    __slots__ = ("design", "is_registered", "module", "names", "prefix", "root")
-
-    module: weakref.ref[Any]
-    root: weakref.ref[Any]  # the path holds for as long as this lives
-    design: _Design | None
-    names: Names
-    prefix: str  # of its children's paths
-    is_registered: bool  # False for a module that is no part of the model that calls it
+def _nowhere() -> None:
+    """Stands for a weak reference. A layer with no anchor is named anew at each call."""
 
 
-class _Design:
-    """The names of all living models with one structure and size, such as a model's replicas."""
+class Layer(Place):
+    __slots__ = ("callees", "detours", "home", "names", "strange_classes", "within")
 
-    def __init__(self, name: str, prefix: str, paths: set[str]) -> None:
-        self.name, self.prefix, self.paths = name, prefix, paths
+    def __init__(self, module: Any, caller: Layer | None) -> None:
+        self.module, self.anchor, self.route = weakref.ref(module), _nowhere, ()
+        self.names: Names = (0, 0)
+        self.home: Callable[[], Home | None] = _nowhere  # of an outermost layer
+        self.callees: dict[int, Layer] = {}
+        self.strange_classes: set[int] = set()  # of callees that were looked for in vain
+        # By id, the modules on its path, and the classes of those that have no home.
+        self.within: dict[int, weakref.ref[Any]] = dict(caller.within) if caller else {}
+        self.within[id(module)] = self.module
+        self.detours: int = caller.detours if caller else 0  # calls of what a caller does not hold
 
-
-def _children(module: Any) -> list[tuple[str, Any]]:
-    modules = vars(module).get("_modules") or {}  # a ScriptModule's is no dict
-    return [(str(key), child) for key, child in list(modules.items()) if child is not None]
-
-
-def _wrapped_key(module: Any) -> str | None:
-    for kind in type(module).__mro__:
-        if kind.__name__ in _WRAPPERS and kind.__module__.startswith("torch."):
-            return _WRAPPERS[kind.__name__]
-    return None
-
-
-def _class_name(module: Any) -> str:
-    wrapped = dict(_children(module)).get(_wrapped_key(module) or "")
-    if wrapped is not None:
-        return _class_name(wrapped)
-    return (
-        str(getattr(module, "original_name", "")) if _is_script(module) else type(module).__name__
-    )
-
-
-def _is_script(module: Any) -> bool:
-    return type(module).__module__.startswith("torch.jit.") and hasattr(module, "original_name")
-
-
-def _walk(root: Any) -> Iterator[tuple[str, Any]]:
-    """As named_modules(), which a class may have overridden: a shared module has its first path."""
-    seen = set()
-    pending = [("", root)]
-    while pending:
-        path, module = pending.pop()
-        if id(module) not in seen:
-            seen.add(id(module))
-            yield path, module
-            wrapped = _wrapped_key(module)
-            for key, child in reversed(_children(module)):
-                pending.append((path if key == wrapped else f"{path}.{key}".lstrip("."), child))
-
-
-def _parameters(module: Any) -> list[tuple[str, Any]]:
-    """DataParallel's replicas keep theirs under another name."""
-    groups = [vars(module).get(key) or {} for key in ("_parameters", "_former_parameters")]
-    return [(key, each) for group in groups for key, each in group.items() if each is not None]
+    def is_within(self, module_or_class: object) -> bool:
+        """A checkpoint is repeated when its callers may have died, and left their ids to others."""
+        return self.within.get(id(module_or_class), _nowhere)() is module_or_class
 
 
 class Paths:
     def __init__(self, torch: ModuleType, intern: Callable[[str], Names]) -> None:
-        self.layers: dict[int, Layer] = {}
         self._torch, self._intern = torch, intern
         self._containers = (torch.nn.ModuleList, torch.nn.ModuleDict)  # these are never called
-        self._designs: weakref.WeakValueDictionary[int, _Design] = weakref.WeakValueDictionary()
+        self._models = Models(torch, "")
+        self._outermost: dict[int, Layer] = {}
 
-    def name(self, module: Any, caller: Layer | None) -> Layer:
-        """For a module that is not in `layers`, or whose root has died."""
+    def name(self, module: Any, caller: Layer | None) -> Layer | None:
+        """For a call that is not among the caller's `callees`. None if it is no layer."""
         if caller is None:
             return self._name_outermost(module)
-        return self._name_newcomer(module, caller) or self._name_stranger(module, caller)
+        if module is caller.module():
+            return caller
+        if caller.is_within(module) or caller.detours >= _MAX_DETOURS:
+            return self._fold(module, caller)
+        return self._name_part(module, caller) or self._name_outsider(module, caller)
 
-    def _name_outermost(self, module: Any) -> Layer:
+    def is_in_a_model(self, module: Any) -> bool:
+        return self._models.home(module) is not None
+
+    # ---- With no layer around it ----
+
+    def _name_outermost(self, module: Any) -> Layer | None:
+        if not self._models.prefix and self._torch.utils.data.get_worker_info():
+            # Its rows meet the model's in one trace, and what a fork inherits varies by epoch.
+            self._models = Models(self._torch, "DataLoader.")
+        home = self._models.home(module) or self._find_home(module)
+        if home is None:
+            if self._only_regroups(module):
+                return None
+            return self._with_path(Layer(module, None), self._models.prefix + class_name(module))
+        layer = self._outermost.get(id(module))
+        if layer is None or layer.home() is not home:
+            layer = self._with_path(Layer(module, None), home.path)
+            layer.home, layer.prefix = weakref.ref(home), home.prefix
+            layer.keep_in(self._outermost, module)
+        return layer
+
+    def _find_home(self, module: Any) -> Home | None:
         """Its model may be running all the same, in a method such as training_step()."""
         for model, method in calling_methods(self._torch.nn.Module):
             if model is module:
                 continue
             if method == "__init__":  # too soon to walk it
-                return self._name_stranger(module, None)
-            layer = self.layers[id(model)] if self._is_named(model) else self._name_model(model)
-            if self._is_named(module) or self._name_newcomer(module, layer):
-                return self.layers[id(module)]
-        return self._name_model(module)
+                return None
+            if not self.is_in_a_model(model):
+                self._models.add_model(model)
+            for path, route, each in walk(model, self._containers):
+                if each is module:
+                    self._models.add_parts(model, path, route, module)
+            if self.is_in_a_model(module):
+                return self._models.home(module)
+        return None if self._only_regroups(module) else self._models.add_model(module)
 
-    def _name_newcomer(self, module: Any, caller: Layer) -> Layer | None:
-        """If it has joined the model since that was walked. It may have taken others' places."""
-        key = self._find(caller.module(), module)
-        if key is None:
+    def _only_regroups(self, module: Any) -> bool:
+        """Such as a slice of a Sequential, whose parts are better known by their own paths."""
+        if type(module) is not self._torch.nn.Sequential:
+            return False
+        parts = children(module)
+        return bool(parts) and all(self._is_a_part(child) for _, child in parts)
+
+    def _is_a_part(self, module: Any) -> bool:
+        home = self._models.home(module)
+        return bool(home and home.route)
+
+    # ---- Within a layer ----
+
+    def _name_part(self, module: Any, caller: Layer) -> Layer | None:
+        """If the caller holds it: as a child for preference, or further down."""
+        parent = caller.module()
+        if parent is None:
             return None
-        path = caller.prefix + key
-        for below, each in _walk(module):
-            if each is module or self._may_rename(each, caller.root):
-                layer = self._add(each, f"{path}.{below}" if below else path, caller.root)
-                layer.design, layer.is_registered = caller.design, caller.is_registered
-        return self.layers[id(module)]
+        if holds_directly(parent, module, self._containers):
+            parts = list(walk(parent, self._containers))[1:]  # all at once, as there may be many
+        else:
+            # Modules that are made on the fly must not cost a search each.
+            if id(type(module)) in caller.strange_classes and not self.is_in_a_model(module):
+                return None
+            parts = [part for part in walk(parent) if part[2] is module]
+            if not parts:
+                caller.strange_classes.add(id(type(module)))
+                return None
+        for path, route, each in parts:
+            known = caller.callees.get(id(each))
+            if each is module or not (caller.is_within(each) or (known and known.holds(each))):
+                self._add_part(each, caller, path, route)
+            if each is module and not self._is_a_part(module):  # it has joined the model lately
+                self._models.add_parts(parent, path, route, module)
+        return caller.callees[id(module)]
 
-    def _name_model(self, root: Any) -> Layer:
-        modules = list(_walk(root))
-        design = self._design_of(_class_name(root), modules)
-        root_reference = weakref.ref(root)
-        within = {id(module) for _, module in modules}
-        for path, module in modules:
-            # A slice of a Sequential borrows its modules, but a new parent adopts a whole model.
-            owner = self._owner(module)
-            if owner is None or id(owner) in within:
-                full_path = design.prefix + path if path else design.name
-                layer = self._add(module, full_path, root_reference)
-                layer.design = design
-                if not path:
-                    layer.prefix = design.prefix
-        return self.layers[id(root)]
+    def _add_part(self, module: Any, caller: Layer, path: str, route: Route) -> None:
+        layer = Layer(module, caller)
+        layer.anchor, layer.route = caller.module, route
+        layer.set_path(caller, path)
+        layer.names = self._intern(layer.path)
+        layer.keep_in(caller.callees, module)
 
-    def _design_of(self, class_name: str, modules: list[tuple[str, Any]]) -> _Design:
-        """A second model whose paths would be taken for the first's puts its name before them."""
-        classes = {path: type(module).__name__ for path, module in modules if path}
-        # Nothing shows that a lone layer, or a model of unknown size, is a copy of another.
-        shapes = self._shapes(modules) if classes else None
-        key = hash((class_name, *classes.items(), id(modules[0][1]) if shapes is None else shapes))
-        design = self._designs.get(key)
-        if design is None:
-            roots = [self.layers[id(each)] for _, each in modules if self._owner(each) is each]
-            adopted = [layer.design for layer in roots]
-            others = [other for other in self._designs.values() if other not in adopted]
-            taken = {other.name for other in others}
-            numbered = [f"{class_name}#{number}" for number in range(2, _MAX_NAMESAKES + 1)]
-            name = next((n for n in [class_name, *numbered] if n not in taken), numbered[-1])
-            clashes = any(not other.prefix and other.paths & classes.keys() for other in others)
-            design = self._designs[key] = _Design(name, f"{name}." if clashes else "", {*classes})
-        return design
-
-    def _shapes(self, modules: list[tuple[str, Any]]) -> frozenset[object] | None:
-        """Of all the parameters, or None if one has no shape, as a lazy one has none yet."""
-        shapes = set()
-        with self._torch._C.DisableTorchFunction():  # or a subclass or a mode would see this
-            for path, module in modules:
-                for key, parameter in _parameters(module):
-                    if self._torch.nn.parameter.is_lazy(parameter) or parameter.is_nested:
-                        return None
-                    shapes.add((path, key, tuple(parameter.shape)))
-        return frozenset(shapes)
-
-    def _name_stranger(self, module: Any, caller: Layer | None) -> Layer:
-        """It is not remembered, as another layer may call it next."""
-        # Within another stranger it starts afresh, or a recursive model's names would never end.
-        prefix = caller.prefix if caller and caller.is_registered else ""
-        layer = self._new(module, prefix + _class_name(module))
-        layer.root, layer.is_registered = layer.module, False
+    def _name_outsider(self, module: Any, caller: Layer) -> Layer | None:
+        """After the caller's path comes its own, or its class if it is in no model."""
+        home = self._models.home(module)
+        if home is None and self._only_regroups(module):
+            return None
+        if home is None and caller.is_within(type(module)):
+            return self._fold(module, caller)
+        path = f"{caller.path}.{self._label(home, caller) if home else class_name(module)}"
+        layer = caller.callees.get(id(module))
+        if layer is None or layer.path != path:
+            layer = self._with_path(Layer(module, caller), path)
+            layer.detours += 1
+            layer.keep_in(caller.callees, module)
+        if home:
+            layer.anchor, layer.route = home.anchor, home.route
+        else:
+            layer.within[id(type(module))] = weakref.ref(type(module))
         return layer
 
-    def _find(self, parent: Any, module: Any) -> str | None:
-        """The path from `parent`, through nothing but wrappers and containers."""
-        pending, seen = [("", parent)], set()
-        while pending:
-            prefix, holder = pending.pop()
-            if holder is None or id(holder) in seen:
-                continue
-            seen.add(id(holder))
-            wrapped = _wrapped_key(holder)
-            for key, child in _children(holder):
-                if key == wrapped:
-                    pending.append((prefix, child))
-                elif child is module:
-                    return prefix + key
-                elif isinstance(child, self._containers):
-                    pending.append((f"{prefix}{key}.", child))
-        return None
+    def _label(self, home: Home, caller: Layer) -> str:
+        """The model's name comes first if the caller has a child that it would be taken for."""
+        path, parent = home.path, caller.module()
+        if parent is not None and path.partition(".")[0] in dict(children(parent)):
+            path = f"{home.design.path}.{path}"
+        return path[len(self._models.prefix) :]
 
-    def _owner(self, module: Any) -> Any:
-        layer = self.layers.get(id(module))
-        return layer.root() if layer else None
-
-    def _is_named(self, module: Any) -> bool:
-        return self._owner(module) is not None
-
-    def _may_rename(self, module: Any, root: weakref.ref[Any]) -> bool:
-        owner = self._owner(module)
-        return owner is None or owner is module or owner is root()
-
-    def _new(self, module: Any, path: str) -> Layer:
-        layer = Layer()
-        layer.module, layer.design, layer.is_registered = weakref.ref(module), None, True
-        layer.names, layer.prefix = self._intern(path), f"{path}."
+    def _fold(self, module: Any, caller: Layer) -> Layer:
+        """It has the caller's names, and so no span of its own."""
+        layer = Layer(module, caller)
+        layer.set_path(caller, "")
+        layer.names = caller.names
+        layer.detours += bool(caller.route)  # only then has the path grown since the last fold
         return layer
 
-    def _add(self, module: Any, path: str, root: weakref.ref[Any]) -> Layer:
-        key = id(module)
-        layer = self.layers[key] = self._new(module, path)
-        # A partial has no frame, which torch.compile would try to compile if it were active.
-        layer.module, layer.root = (
-            weakref.ref(module, functools.partial(self.layers.pop, key)),
-            root,
-        )
+    def _with_path(self, layer: Layer, path: str) -> Layer:
+        layer.path, layer.prefix, layer.names = path, f"{path}.", self._intern(path)
         return layer
