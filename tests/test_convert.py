@@ -275,3 +275,12 @@ def test_an_output_is_replaced_through_its_link(record, cli, stats, tmp_path):
     assert (tmp_path / "target.json").stat().st_mode & 0o777 == 0o600
     assert (tmp_path / "link.json").is_symlink()
     assert stats("target.json") == stats(path)
+
+
+def test_processes_keep_their_order_which_settles_a_tie_for_the_last_sample(cli, reader, all_stats):
+    samples = [
+        {"ph": "C", "name": "n", "pid": pid, "ts": 5, "args": {"n": pid}} for pid in range(1, 200)
+    ]
+    source = reader.save(samples)
+    cli("convert", source, "-o", "out.ops")
+    assert all_stats("out.ops")["counters"] == all_stats(source)["counters"]

@@ -5,6 +5,7 @@ it; give that file to the target, in the same folder, to see it again.
 """
 
 import gzip
+import json
 import os
 import re
 import shutil
@@ -15,11 +16,13 @@ import pytest
 
 from support import ops_builder, ops_reader, paths, processes
 from support.ops_samples import record  # noqa: F401 - a fixture
+from support.rank_simulation import START, Job
 
 pytestmark = pytest.mark.skipif(not shutil.which("clang"), reason="needs clang, with libFuzzer")
 
 SOURCES = paths.ROOT / "src"
 TARGETS = paths.ROOT / "tests" / "fuzz"
+SEEDS = TARGETS / "seeds"  # of programs/ops_workload.c. New times would make each run another
 SANITIZERS = ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
 AS_IT_IS, REPAIRED, ONE_PAYLOAD, ONE_PAYLOAD_UNWRITTEN = b"\0", b"\1", b"\2", b"\3"
 
@@ -61,7 +64,8 @@ def fuzz(targets, run, tmp_path):
         for number, seed in enumerate(seeds):
             (corpus / str(number)).write_bytes(seed)
         seconds = int(os.environ.get("OPSCOPE_FUZZ_SECONDS", 0))
-        length = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", f"-runs={runs}"]
+        seeded = ["-seed=1", f"-runs={runs}", "-reload=0", "-use_cmp=0"]  # which sees addresses
+        length = [f"-max_total_time={seconds}"] if seconds else seeded
         options = [*length, "-timeout=60", "-entropic=0", "-print_coverage=1", "-print_funcs=0"]
         result = run(
             [targets / target, *options, *extra, f"-artifact_prefix={tmp_path}/", corpus],
@@ -74,8 +78,8 @@ def fuzz(targets, run, tmp_path):
     return run_target
 
 
-def test_ops_reader(fuzz, record):  # noqa: F811
-    data = record("a.ops", rounds=2).read_bytes()
+def test_ops_reader(fuzz):
+    data = (SEEDS / "recorded.ops").read_bytes()
     blocks = ops_reader.Trace(data).blocks
     events = [block for block in blocks if block.type == ops_reader.BlockType.EVENTS]
     rare = ops_builder.every_rare_record()
@@ -126,12 +130,28 @@ def json_dictionary():
     return "".join(f'"{word}"\n' for word in escaped)
 
 
-def test_chrome_reader(fuzz, record, tmp_path):  # noqa: F811
+def small_job():
+    job = Job(3, ranks_a_host=2)
+    job.work("a", 9, [1])
+    job.halo()
+    job.collective("broadcast", root=0)
+    job.stop(2, inside="b")
+    job.hang("barrier", 9)
+    events = [
+        event | {"pid": rank.number + 1}
+        for rank in job.ranks
+        for event in job.events(rank, lambda _, time: time - START)
+    ]
+    return json.dumps(events, separators=(",", ":")).encode()
+
+
+def test_chrome_reader(fuzz, tmp_path):
     (tmp_path / "words").write_text(json_dictionary())
-    seeds = [record("a.json", rounds=1).read_bytes(), *FOREIGN_SEEDS]
+    seeds = [(SEEDS / "recorded.json").read_bytes(), *FOREIGN_SEEDS, small_job()]
     seeds += [gzip.compress(FOREIGN_SEEDS[0], mtime=0), FOREIGN_SEEDS[0].decode().encode("utf-16")]
     reaches = ["stream_end_slow", "ops_decode_block", "gzip_read", "read_utf16", "mxnet_move"]
     reaches += ["chrome_lanes_choose", "pytorch_put_shapes", "skip_malformed_event"]
+    reaches += ["find_absences", "doings_await"]
     fuzz("fuzz_chrome", seeds, 6000, reaches, "-dict=words")
 
 

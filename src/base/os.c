@@ -33,6 +33,10 @@ bool os_is_last_thread(void)
 
 uint64_t os_random_id(void)
 {
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+    static uint64_t count; /* so that a seeded run can be repeated */
+    return hash_mix(0, ++count);
+#endif
     uint64_t id = 0;
     syscall(SYS_getrandom, &id, sizeof id, GRND_NONBLOCK);
     id = hash_mix(hash_mix(id, (uint64_t)wall_ns()), (uint64_t)os_thread_id());

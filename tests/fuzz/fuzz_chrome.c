@@ -1,5 +1,6 @@
 /* Reads the input as Chrome JSON. Whatever is read must give the same statistics as an .ops.
  * Statistics ignore arguments and the writer does not, so that compares both ways of reading. */
+#include <stdio.h>
 #include <unistd.h>
 
 #include "harness.h"
@@ -9,7 +10,10 @@ static void require_same(const struct stats *a, const struct stats *b)
     struct buffer texts[2] = {0};
     render(a, "csv", &texts[0]);
     render(b, "csv", &texts[1]);
-    REQUIRE(strcmp(buffer_text(&texts[0]), buffer_text(&texts[1])) == 0);
+    bool is_same = strcmp(buffer_text(&texts[0]), buffer_text(&texts[1])) == 0;
+    if (!is_same)
+        fprintf(stderr, "%s\n%s", buffer_text(&texts[0]), buffer_text(&texts[1]));
+    REQUIRE(is_same);
     render(a, "table", &texts[0]);
     buffer_free(&texts[0]);
     buffer_free(&texts[1]);

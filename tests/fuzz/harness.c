@@ -7,10 +7,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "analysis/ranks/gather.h"
 #include "event/stream.h"
 #include "format/chrome/chrome_reader.h"
 #include "format/ops/ops_reader.h"
 #include "render/memory_render.h"
+#include "render/ranks_render.h"
 #include "render/stats_render.h"
 #include "render/why_render.h"
 
@@ -210,6 +212,34 @@ static void check_why(trace_reader *reader, int fd)
     why_destroy(why);
 }
 
+/* ---- Who kept the others waiting ---- */
+
+static void check_ranks(trace_reader *reader, int fd)
+{
+    struct error error;
+    struct buffer text = {0};
+    struct rank_set set;
+    rank_set_init(&set);
+    struct gatherer *gatherer = gatherer_create(&set, GATHER_ALL);
+    REQUIRE(gatherer);
+    if (read_checked(reader, fd, gatherer_sink(gatherer)) && gatherer_finish(gatherer, &error)) {
+        struct ranks_report *report =
+            ranks_analyse(&set, (struct ranks_options){.aligns_clocks = true}, &error);
+        REQUIRE(report);
+        for (const struct rank_row *row = report->rows; row < report->rows + report->row_count;
+             row++)
+            REQUIRE(row->waited_ns >= 0 && row->caused_ns >= 0 && row->late_ns >= 0);
+        struct ranks_view view = {report, .top = 2, .width = 40};
+        render_ranks_table(&view, &text);
+        render_ranks_json(&view, &text);
+        render_ranks_csv(&view, &text);
+        ranks_report_destroy(report);
+    }
+    buffer_free(&text);
+    gatherer_destroy(gatherer);
+    rank_set_free(&set);
+}
+
 /* ---- What the targets call ---- */
 
 struct stats *checked_stats(trace_reader *reader, int fd)
@@ -218,6 +248,7 @@ struct stats *checked_stats(trace_reader *reader, int fd)
     if (stats) {
         check_memory(reader, fd);
         check_why(reader, fd);
+        check_ranks(reader, fd);
     }
     return stats;
 }

@@ -19,6 +19,7 @@ from dataclasses import dataclass, field
 
 START = 10**9
 MAIN, COMMUNICATION = 1, 2  # threads; an asynchronous collective has one of its own after these
+REQUESTS = {"receive": "MPI_Irecv", "send": "MPI_Isend"}
 
 
 def per_rank(value):
@@ -98,7 +99,7 @@ class Job:
         entries = {rank.number: rank.now for rank in members}
         for rank in members:
             awaited = last
-            if kind == "broadcast":
+            if kind in ("broadcast", "scatter", "other") and root is not None:
                 awaited = self.ranks[root]
             elif kind == "reduce" and rank.number != root:
                 awaited = rank
@@ -151,28 +152,31 @@ class Job:
             args |= {"collective": "receive", "peer": sender.number}
             rank.span("collective", "receive", start, rank.now, **args)
 
-    def halo(self, transfer=20):
-        """As with MPI_Waitall: each rank posts a receive from both neighbours in a ring, sends to
-        them, and waits for all four, which end as it returns. With a neighbour that has stopped,
-        it never does."""
+    def halo(self, transfer=20, meanwhile=None):
+        """As in MPI: each rank posts a receive from both neighbours in a ring, sends to them, does
+        the work `meanwhile`, and waits for all four. They move only once both ends wait, and end as
+        the wait returns. With a neighbour that has stopped, it never does."""
         members, size = self.members(), len(self.ranks)
         common = {"group": "world", "tag": 0, "sequence": self.sequences["halo"]}
         self.sequences["halo"] += 1
-        starts = {rank.number: rank.now for rank in members}
+        posted = {rank.number: rank.now for rank in members}
+        self.work(None, 4)
+        if meanwhile:
+            self.work(*meanwhile)
+        waiting = {rank.number: rank.now for rank in members}
         for rank in members:
             peers = [(rank.number + side) % size for side in (-1, 1)]
-            requests = [(kind, peer) for kind in ("receive", "send") for peer in peers]
-            rank.is_alive = all(peer in starts for peer in peers)
-            done = max(starts.get(n, 0) for n in [rank.number, *peers]) + len(requests) + transfer
+            requests = [(kind, peer) for kind in REQUESTS for peer in peers]
+            rank.is_alive = all(peer in waiting for peer in peers)
+            done = max(waiting.get(n, 0) for n in [rank.number, *peers]) + transfer
             ids = [next(self.job_ids) for _ in requests]
             for at, (kind, peer) in enumerate(requests):
                 args = {"collective": kind, "peer": peer, "job_id": ids[at], **common}
                 end = done + at if rank.is_alive else None
-                rank.span("collective", kind, rank.now + at, end, **args)
+                rank.span("collective", REQUESTS[kind], posted[rank.number] + at, end, **args)
             end = done + len(requests)
             args = {"waits_for": ",".join(map(str, ids))}
-            start = rank.now + len(requests)
-            rank.span("mpi", "waitall", start, end if rank.is_alive else None, **args)
+            rank.span("mpi", "waitall", rank.now, end if rank.is_alive else None, **args)
             rank.now = end
 
     def stop(self, number, inside=None):

@@ -132,6 +132,8 @@ static bool list_visits(struct fit *fit, size_t host_count)
     for (size_t i = 0; i < host_count; i++) {
         struct window *recorded = &fit->hosts[i].recorded;
         recorded->from_ns = MIN(recorded->from_ns, recorded->to_ns);
+        if (!ARRAY_RESERVE(fit->hosts[i].visits, fit->hosts[i].visit_capacity, 1))
+            return false;
     }
     for (size_t i = 0; i < host_count; i++)
         fit->hosts[i].start =

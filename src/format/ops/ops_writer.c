@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "base/codec.h"
-#include "base/os.h"
 #include "format/ops/ops_encoder.h"
 #include "format/ops/ops_layout.h"
 #include "format/writer.h"
@@ -181,7 +180,8 @@ static void end_stream(struct sink *sink, const struct stream *stream)
         commit(writer, stream, true);
     if (ops->is_recording || writer->state.loss.events)
         return;
-    writer->state.stream_id = os_random_id();
+    /* Readers go by id, and so meet the streams in their source's order, which settles ties. */
+    writer->state.stream_id = MAX(writer->state.stream_id + 1, 1);
     writer->state.next_number = 0;
     ops->block_from_ns = 0;
     ops->ends_whole = false;
