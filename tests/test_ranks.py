@@ -185,6 +185,41 @@ def test_a_delay_that_spreads_through_neighbours_is_charged_to_its_source(ranks,
     assert caused[slow] == pytest.approx(sum(caused), rel=0.01)
 
 
+@pytest.mark.parametrize("name", ["solve", None])
+def test_a_rank_that_posts_requests_and_works_on_is_late_for_them(ranks, name):
+    job = Job(4)
+    for _ in range(20):
+        job.halo(meanwhile=(name, lambda rank: 50_000 if rank == 2 else 1000))
+    answer = ranks(job)
+    waited, caused = column_us(answer, "waited_ns"), column_us(answer, "caused_ns")
+    assert (answer["stragglers"], waited[2]) == ([2], 0)
+    assert waited[1] == pytest.approx(20 * 49_000, rel=0.01)
+    assert caused[2] == pytest.approx(sum(caused), rel=0.01)
+    assert [cause["name"] for cause in answer["ranks"][2]["causes"]] == ([name] if name else [])
+
+
+@pytest.mark.parametrize("slow", [None, 1, 2, 3])
+def test_an_idle_master_makes_no_worker_a_straggler(ranks, slow):
+    job, workers = Job(4), [1, 2, 3]
+    for _ in range(30):
+        job.exchange([(0, worker) for worker in workers])
+        job.work("task", lambda rank: 90_000 if rank == slow else 30_000, workers)
+        job.exchange([(worker, 0) for worker in workers])
+    assert ranks(job)["stragglers"] == ([slow] if slow else [])
+
+
+@pytest.mark.parametrize("kind", ["scatter", "other"])
+def test_a_slow_root_is_late_and_a_slower_rank_that_nobody_awaits_is_not(ranks, kind):
+    job = Job(4)
+    for _ in range(20):
+        job.work("read", 40_000, [0])
+        job.work("compute", 70_000, [3])
+        job.collective(kind, root=0)
+    answer = ranks(job)
+    assert answer["stragglers"] == [0]
+    assert column_us(answer, "caused_ns") == [job.ranks[0].caused, 0, 0, 0]
+
+
 def test_steps_can_be_selected(ranks):
     job = training_job(random.Random(0), 4, 40, extra=slowed([1], by=20000, steps=range(20)))
     assert ranks(job)["stragglers"] == [1]
@@ -287,12 +322,15 @@ def test_a_dead_ranks_last_span_is_not_a_collective_that_ran_beside_it(ranks):
     assert [rank["after"] for rank in ranks(job)["stuck"][0]["absent"]] == ["load"]
 
 
-def test_a_receive_that_nobody_sends_to(ranks):
+def test_a_receive_that_nobody_sends_to(cli, ranks):
     job = Job(3)
     job.exchange([(0, 1)])
-    args = {"collective": "receive", "group": "world", "peer": 0, "tag": 0, "sequence": 1}
+    args = {"collective": "receive", "group": "world", "peer": 0, "tag": 8, "sequence": 1}
     job.ranks[1].span("collective", "receive", job.ranks[1].now, None, **args)
     assert stuck_in(ranks(job)) == [("receive", 1, [1], [0])]
+    assert (
+        "Rank 0 never entered the other side of receive #1 with tag 8" in cli("ranks", "job").stdout
+    )
 
 
 def test_a_rank_that_stopped_recording_is_not_taken_for_dead(ranks, straggling):

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from support import launchers
+from support.foreign import naming
 from support.rank_simulation import START, STYLES, Job, training_job
 from support.why import ask, causes_us, reasons
 
@@ -33,7 +34,7 @@ def test_the_late_ranks_work_is_blamed_and_then_the_communication(cli, tmp_path)
     path = [cause["name"] for cause in answer["critical_path"]["causes"]]
     assert path == ["multiply", "load", "step", "all_reduce"]
     table = cli("why", *paths).stdout
-    assert "rank 2 was in it, and came last" in table
+    assert "rank 2 was in it, and had yet to come" in table
     assert "the communication itself" in table
 
 
@@ -142,6 +143,48 @@ def test_a_wait_for_several_is_unknown_if_one_of_their_senders_is(cli, tmp_path)
     first, _, _, last = job.write(tmp_path)
     (causes,) = causes_us(ask(cli, first, last)).values()
     assert max(causes, key=causes.get) == "(other ranks)"
+
+
+def test_a_request_moves_only_once_the_other_rank_waits_too(cli, tmp_path):
+    job = Job(3)
+    job.halo(meanwhile=("solve", lambda rank: 50_000 if rank == 2 else 1000))
+    (causes,) = causes_us(ask(cli, *job.write(tmp_path))).values()
+    assert causes["solve"] == 2 * 49_000
+
+
+def test_an_uneven_scatter_waits_for_its_root_though_another_rank_is_later(cli, tmp_path):
+    job = Job(3)
+    job.work("read", 400, [0])
+    job.work("elsewhere", 9000, [2])
+    job.collective("other", root=0)
+    assert causes_us(ask(cli, *job.write(tmp_path))) == {"other": {"read": 400, "other": 300}}
+
+
+def test_ranks_in_different_collectives_exchange_nothing(cli, tmp_path):
+    job = Job(3)
+    job.hang("barrier", 1000, [0])
+    job.sequences.clear()
+    job.hang("all_reduce", 1000)
+    job.ranks[0].spans[0][-1].pop("group_ranks")
+    assert causes_us(ask(cli, *job.write(tmp_path))) == {
+        "all_reduce": {"(other ranks)": 2000},
+        "barrier": {"(other ranks)": 1000},
+    }
+
+
+def test_a_job_that_a_late_rank_awaited_is_placed_on_that_rank(cli, tmp_path):
+    job = Job(2)
+    late = job.ranks[1]
+    late.span("data", "decode", late.now, late.now + 900, thread=9, job_id=1)
+    late.span("data", "next", late.now, late.now + 900, waits_for=1)
+    late.now += 900
+    job.collective("all_reduce")
+    first, second = job.write(tmp_path)
+    trace = json.loads(second.read_text())
+    trace["traceEvents"].append(naming("thread", "loader", 100, tid=9))
+    second.write_text(json.dumps(trace))
+    (wait,) = ask(cli, first, second, "--name", "all_reduce")["waits"]
+    assert wait["causes"][0]["explanation"] == "ran on loader of rank 1"
 
 
 def test_a_message_to_itself_needs_no_other_rank(cli, tmp_path):

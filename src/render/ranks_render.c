@@ -60,6 +60,8 @@ void ranks_put_meeting(struct buffer *out, const struct meeting_label *label)
     display_put(out, label->name, NAME_WIDTH);
     if (label->sequence != NO_SEQUENCE)
         buffer_printf(out, " #%" PRId64, label->sequence);
+    if (label->tag)
+        buffer_printf(out, " with tag %" PRId32, label->tag);
     if (*label->group) {
         buffer_put_text(out, " of group ");
         display_put(out, label->group, NAME_WIDTH);

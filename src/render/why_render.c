@@ -30,9 +30,10 @@ static const struct {
     const char *meaning;
     const char *remedy;
 } doubts[DOUBTS] = {
-    [DOUBT_UNKNOWN_JOB] = {"unknown_job", "a job was named that is not in the trace",
-                           "It may be from before the recording, or from a process whose file was "
-                           "not given."},
+    [DOUBT_UNKNOWN_JOB] = {"unknown_job", "what it waited for is no job in the trace",
+                           "That may be a timeout, an event that the program sets, or a job from "
+                           "before the recording "
+                           "or from a process whose file was not given."},
     [DOUBT_NEVER_STARTED] = {"never_started", "a job was submitted, but has no run in the trace",
                              "It was cancelled or stuck, or its run was not recorded."},
     [DOUBT_NOT_SUBMITTED] = {"not_submitted", "another thread had yet to submit the job",
@@ -46,8 +47,9 @@ static const struct {
     [DOUBT_CYCLE] = {"cycle", "jobs wait for one another",
                      "That is a deadlock, or a dependency that was misreported."},
     [DOUBT_GAP] = {"gap", "events were dropped then", "A larger buffer_size may keep them."},
-    [DOUBT_OTHER_RANK] = {"other_rank", "another rank's side of a collective is not in the trace",
-                          "Give the files of all ranks."},
+    [DOUBT_OTHER_RANK] =
+        {"other_rank", "another rank's side of a collective is not in the trace",
+         "Either its file was not given, or it never came: `opscope ranks` says which."},
 };
 
 static void put_caller(struct buffer *out, const struct why_cause *cause, const struct why_way *way)
@@ -89,7 +91,7 @@ static void put_way(struct buffer *out, const struct why_cause *cause, const str
         bool has_others = false;
         for (const struct why_way *each = way; each < cause->ways + cause->way_count; each++)
             has_others |= each->how == HOW_LATE && strcmp(each->place, way->place) != 0;
-        buffer_printf(out, "%s %s in it, and came last", way->place,
+        buffer_printf(out, "%s %s in it, and had yet to come", way->place,
                       has_others ? "and others were" : "was");
     } else if (way->how == HOW_EXCHANGE) {
         buffer_put_text(out, "the communication itself");
@@ -138,7 +140,12 @@ void why_put_explanation(struct buffer *out, const struct why_cause *cause, bool
 
 const char *why_idle_meaning(const struct why_wait *wait)
 {
-    return strcmp(wait->category, "DataLoader") == 0 ? "passing batches between processes" : NULL;
+    if (strcmp(wait->category, "DataLoader") == 0)
+        return "passing batches between processes";
+    for (size_t i = 0; i < wait->cause_count; i++)
+        if (wait->causes[i].kind == WHY_IDLE && wait->causes[i].ns > wait->total_ns / 2)
+            return "between its jobs, where other work may have been in the way";
+    return NULL;
 }
 
 /* ---- Notes ---- */

@@ -5,7 +5,10 @@
 #include "analysis/ranks/study.h"
 #include "analysis/saturate.h"
 
-enum { LEAST_PART = 20 }; /* a difference under this part of the greatest is not worth a line */
+enum {
+    LEAST_PART = 20, /* a difference under this part of the greatest is not worth a line */
+    MAX_AHEAD = 256,
+};
 
 struct tally {
     int64_t ns[2]; /* the late rank's, and the typical one's */
@@ -21,17 +24,28 @@ struct comparison {
     int64_t *late_by_series; /* all zero between uses */
 };
 
+/* Stretches end at entries, so a part that arrived after its own has one or more of the next. */
+static uint32_t last_stretch(const struct rank_process *process, uint32_t collective)
+{
+    int64_t arrived_ns = collective_arrival_ns(&process->collectives[collective]);
+    uint32_t limit = (uint32_t)MIN(process->collective_count - 1, (size_t)collective + MAX_AHEAD);
+    while (collective < limit && process->collectives[collective].enter_ns < arrived_ns)
+        collective++;
+    return collective;
+}
+
 static void add_activities(struct comparison *comparison, struct part part, uint32_t since,
                            size_t side)
 {
     const struct rank_process *process = &comparison->study->set->processes[part.process];
     const struct part *earlier = study_earlier_part(comparison->study, part, since);
-    uint32_t first = earlier ? earlier->collective + 1 : 0;
-    if (!process->activities.size)
+    uint32_t first = earlier ? last_stretch(process, earlier->collective) + 1 : 0;
+    uint32_t last = last_stretch(process, part.collective);
+    if (!process->activities.size || first > last)
         return;
     uint32_t at = process->collectives[first].activities_at;
     struct cursor in = cursor_over(process->activities.data + at, process->activities.size - at);
-    for (uint32_t stretch = first; stretch <= part.collective; stretch++) {
+    for (uint32_t stretch = first; stretch <= last; stretch++) {
         for (uint64_t name; (name = cursor_varint(&in));) {
             struct tally *tally = &comparison->tallies[name - 1];
             if (!tally->is_listed)

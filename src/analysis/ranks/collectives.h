@@ -24,6 +24,7 @@ struct collective {
     int64_t enter_ns;
     int64_t exit_ns;
     struct window idle; /* the longest part of that in which the rank did not get on with work */
+    int64_t away_ns;    /* from its entry until it counts as arrived. 0 until progress.h sets it */
     int64_t sequence;
     int64_t bytes;
     uint32_t name;
@@ -109,6 +110,11 @@ int rank_set_compare_names(const struct rank_set *set, uint32_t a, uint32_t b);
  * 0 to EVENT_TIME_LIMIT_NS. */
 void rank_process_retime(struct rank_process *process, int64_t (*map)(void *context, int64_t ns),
                          void *context);
+
+static inline int64_t collective_arrival_ns(const struct collective *collective)
+{
+    return collective->enter_ns + collective->away_ns;
+}
 
 static inline bool collective_is_message(const struct collective *collective)
 {

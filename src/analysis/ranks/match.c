@@ -167,14 +167,20 @@ const struct part *meeting_part_of(const struct rank_set *set, const struct meet
     return NULL;
 }
 
-/* One that could have left without the last arrival waited for it only if it was still there. */
+/* One that could have left without the last arrival, or without its root, waited for that only if
+ * it was still there. */
 const struct part *meeting_awaited_by(const struct rank_set *set, const struct meeting *meeting,
                                       const struct part *last, const struct collective *own)
 {
     if (collective_needs_all(own) || own->kind == COLLECTIVE_RECEIVE ||
-        own->exit_ns >= part_collective(set, *last)->enter_ns)
+        own->exit_ns >= collective_arrival_ns(part_collective(set, *last)))
         return last;
+    const struct part *root = own->peer == NO_PEER || collective_is_message(own)
+                                  ? NULL
+                                  : meeting_part_of(set, meeting, (uint32_t)own->peer);
     bool needs_root = own->kind == COLLECTIVE_BROADCAST || own->kind == COLLECTIVE_SCATTER;
-    return needs_root && own->peer != NO_PEER ? meeting_part_of(set, meeting, (uint32_t)own->peer)
-                                              : NULL;
+    return root && (needs_root ||
+                    own->exit_ns >= collective_arrival_ns(part_collective(set, *root)))
+               ? root
+               : NULL;
 }

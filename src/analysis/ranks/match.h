@@ -58,7 +58,7 @@ static inline uint32_t part_rank(const struct rank_set *set, struct part part)
 const struct part *meeting_part_of(const struct rank_set *set, const struct meeting *meeting,
                                    uint32_t rank);
 
-/* The part that `own` waited for, given the last to enter. NULL if none. */
+/* The part that `own` waited for, given the last to arrive. NULL if none. */
 const struct part *meeting_awaited_by(const struct rank_set *set, const struct meeting *meeting,
                                       const struct part *last, const struct collective *own);
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "analysis/ranks/progress.h"
 #include "analysis/ranks/study.h"
 #include "analysis/saturate.h"
 
@@ -122,6 +123,7 @@ static bool analyse(struct study *study, struct rank_set *set)
         !clocks_fit(clocks, &study->matching, study->options.is_excerpt))
         return false;
     clocks_apply(clocks, set);
+    find_absences(&study->matching, set);
 
     study->report->rows = calloc(room, sizeof *study->report->rows);
     study->processes = calloc(room, sizeof *study->processes);

@@ -49,6 +49,7 @@ struct meeting_label {
     const char *group;
     int64_t sequence; /* or NO_SEQUENCE */
     int64_t step;     /* or NO_STEP */
+    int32_t tag;
 };
 
 /* One late arrival. */

@@ -1,5 +1,7 @@
 #include "analysis/ranks/study.h"
 
+#include <stdlib.h>
+
 const struct part *study_earlier_part(const struct study *study, struct part part, uint32_t meeting)
 {
     if (meeting == NO_MEETING)
@@ -28,7 +30,19 @@ int64_t step_at(const struct rank_process *process, int64_t time_ns)
 struct meeting_label study_label(const struct study *study, struct part part)
 {
     const struct collective *own = part_collective(study->set, part);
-    return (struct meeting_label){rank_set_text(study->set, own->name),
-                                  rank_set_text(study->set, own->group), own->sequence,
-                                  step_at(&study->set->processes[part.process], own->enter_ns)};
+    return (struct meeting_label){
+        rank_set_text(study->set, own->name), rank_set_text(study->set, own->group), own->sequence,
+        step_at(&study->set->processes[part.process], own->enter_ns), own->tag};
+}
+
+int compare_keyed(const void *left, const void *right)
+{
+    const struct keyed *a = left, *b = right;
+    return a->key != b->key ? COMPARE(a->key, b->key) : COMPARE(a->index, b->index);
+}
+
+struct keyed sort_for_median(struct keyed *items, size_t count)
+{
+    qsort(items, count, sizeof *items, compare_keyed);
+    return items[(count - 1) / 2];
 }

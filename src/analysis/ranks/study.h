@@ -33,6 +33,7 @@ struct studied_rank {
     uint32_t first_process;
     uint32_t end_process;
     uint32_t chief_process; /* the one with the most collectives */
+    int64_t worked_ns;      /* from its first collective to its last */
     int64_t usual_limit_ns; /* its greatest lateness, but for a few */
 };
 
@@ -60,6 +61,19 @@ const struct part *study_earlier_part(const struct study *study, struct part par
 int64_t step_at(const struct rank_process *process, int64_t time_ns);
 
 struct meeting_label study_label(const struct study *study, struct part part);
+
+struct keyed {
+    int64_t key;
+    uint32_t index;
+};
+
+int compare_keyed(const void *left, const void *right);
+
+/* The lower one, so that half of the ranks can be late. */
+struct keyed sort_for_median(struct keyed *items, size_t count);
+
+/* Part of find_waits(). `scratch` has room for every rank. */
+void excuse_workers(struct study *study, struct keyed *scratch);
 
 /* Each returns false if there is no memory. */
 bool find_waits(struct study *study);

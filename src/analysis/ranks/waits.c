@@ -10,24 +10,6 @@
 
 enum { MAX_LOOK_BACK = 256, UNKNOWN_WORK = -1 };
 
-struct keyed {
-    int64_t key;
-    uint32_t index;
-};
-
-static int compare_keyed(const void *left, const void *right)
-{
-    const struct keyed *a = left, *b = right;
-    return a->key != b->key ? COMPARE(a->key, b->key) : COMPARE(a->index, b->index);
-}
-
-/* The lower one, so that half of the ranks can be late. */
-static struct keyed sort_for_median(struct keyed *items, size_t count)
-{
-    qsort(items, count, sizeof *items, compare_keyed);
-    return items[(count - 1) / 2];
-}
-
 static void set_work_clock(const struct rank_process *process, struct arrival *arrivals,
                            struct keyed *by_idleness)
 {
@@ -43,7 +25,8 @@ static void set_work_clock(const struct rank_process *process, struct arrival *a
             idle_ns += MAX(idle.to_ns - MAX(idle.from_ns, idle_until_ns), 0);
             idle_until_ns = MAX(idle_until_ns, idle.to_ns);
         }
-        arrivals[i].worked_ns = now_ns - (idle_ns - MAX(idle_until_ns - now_ns, 0));
+        arrivals[i].worked_ns = collective_arrival_ns(&process->collectives[i]) -
+                                (idle_ns - MAX(idle_until_ns - now_ns, 0));
     }
 }
 
@@ -68,14 +51,19 @@ static const struct collective *own_of(const struct scene *scene, struct part pa
     return part_collective(scene->study->set, part);
 }
 
+static int64_t arrived_at(const struct scene *scene, struct part part)
+{
+    return collective_arrival_ns(own_of(scene, part));
+}
+
 static struct scene scene_of(struct study *study, const struct meeting *meeting)
 {
     struct scene scene = {study, meeting, NO_MEETING, meeting->parts[0], meeting->parts[0]};
     for (size_t i = 1; i < meeting->part_count; i++) {
-        int64_t enter_ns = own_of(&scene, meeting->parts[i])->enter_ns;
-        if (enter_ns < own_of(&scene, scene.first)->enter_ns)
+        int64_t arrived_ns = arrived_at(&scene, meeting->parts[i]);
+        if (arrived_ns < arrived_at(&scene, scene.first))
             scene.first = meeting->parts[i];
-        if (enter_ns > own_of(&scene, scene.last)->enter_ns)
+        if (arrived_ns > arrived_at(&scene, scene.last))
             scene.last = meeting->parts[i];
     }
     return scene;
@@ -83,7 +71,7 @@ static struct scene scene_of(struct study *study, const struct meeting *meeting)
 
 static bool was_held_up(const struct collective *own)
 {
-    return own->idle.to_ns - own->idle.from_ns >= (own->exit_ns - own->enter_ns) / 2;
+    return own->idle.to_ns - own->idle.from_ns >= (own->exit_ns - collective_arrival_ns(own)) / 2;
 }
 
 /* One that runs beside the work, as a bucket of gradients does, brings nobody into step. */
@@ -157,11 +145,15 @@ static void charge(const struct scene *scene, struct part waiter, struct part aw
     arrival->origin = passed_ns > arrival->waited_ns / 2 ? hindrance.origin : awaited;
 }
 
-/* Returns the longest wait. */
-static int64_t charge_waits(const struct scene *scene)
+struct waiting {
+    int64_t longest_ns;
+    int64_t until_ns; /* the last arrival that was waited for */
+};
+
+static struct waiting charge_waits(const struct scene *scene)
 {
     struct hindrance of_last = hindrance_of(scene, scene->last);
-    int64_t longest_ns = 0;
+    struct waiting waiting = {0};
     for (size_t i = 0; i < scene->meeting->part_count; i++) {
         struct part part = scene->meeting->parts[i];
         const struct collective *own = own_of(scene, part);
@@ -172,9 +164,11 @@ static int64_t charge_waits(const struct scene *scene)
         if (!awaited)
             continue;
         int64_t *counted_ns = &scene->study->processes[part.process].waited_until_ns;
-        int64_t until_ns = MIN(own_of(scene, *awaited)->enter_ns, own->idle.to_ns);
+        int64_t until_ns = MIN(arrived_at(scene, *awaited), own->idle.to_ns);
         int64_t waited_ns = until_ns - MAX(own->idle.from_ns, *counted_ns);
-        longest_ns = MAX(longest_ns, until_ns - own->idle.from_ns);
+        if (until_ns > own->idle.from_ns)
+            waiting = (struct waiting){MAX(waiting.longest_ns, until_ns - own->idle.from_ns),
+                                       MAX(waiting.until_ns, arrived_at(scene, *awaited))};
         if (waited_ns <= 0)
             continue;
         *counted_ns = until_ns;
@@ -182,18 +176,18 @@ static int64_t charge_waits(const struct scene *scene)
         charge(scene, part, *awaited,
                awaited == &scene->last ? of_last : hindrance_of(scene, *awaited));
     }
-    return longest_ns;
+    return waiting;
 }
 
 /* Lateness counts only as far as the rank worked longer, so one that was merely slow to be woken
- * from the previous collective has none; and only as far as somebody waited. */
-static struct part judge_lateness(const struct scene *scene, int64_t longest_wait_ns,
+ * from the previous collective has none; and only as far as somebody waited for it. */
+static struct part judge_lateness(const struct scene *scene, struct waiting waiting,
                                   struct keyed *scratch)
 {
     const struct meeting *meeting = scene->meeting;
     size_t count = 0;
     for (uint32_t i = 0; i < meeting->part_count; i++)
-        scratch[i] = (struct keyed){own_of(scene, meeting->parts[i])->enter_ns, i};
+        scratch[i] = (struct keyed){arrived_at(scene, meeting->parts[i]), i};
     struct keyed entry = sort_for_median(scratch, meeting->part_count);
     for (uint32_t i = 0; i < meeting->part_count; i++) {
         scratch[count] = (struct keyed){work_since(scene, meeting->parts[i]), i};
@@ -205,12 +199,12 @@ static struct part judge_lateness(const struct scene *scene, int64_t longest_wai
     for (size_t i = (count + 1) / 2; i < count; i++) {
         struct part part = meeting->parts[scratch[i].index];
         int64_t *counted_ns = &scene->study->processes[part.process].late_until_ns;
-        int64_t enter_ns = own_of(scene, part)->enter_ns;
-        int64_t late_ns = MIN(enter_ns - MAX(entry.key, *counted_ns),
-                              MIN(scratch[i].key - work.key, longest_wait_ns));
-        if (late_ns > 0) {
+        int64_t arrived_ns = arrived_at(scene, part);
+        int64_t late_ns = MIN(arrived_ns - MAX(entry.key, *counted_ns),
+                              MIN(scratch[i].key - work.key, waiting.longest_ns));
+        if (late_ns > 0 && arrived_ns <= waiting.until_ns) {
             arrival_of(scene->study, part)->late_ns = late_ns;
-            *counted_ns = enter_ns;
+            *counted_ns = arrived_ns;
         }
     }
     return meeting->parts[work.index];
@@ -220,10 +214,11 @@ static void study_meeting(struct study *study, uint32_t number, struct keyed *sc
 {
     struct scene scene = scene_of(study, &study->matching.meetings[number]);
     scene.since = find_since(&scene, number);
-    int64_t longest_wait_ns = charge_waits(&scene);
+    struct waiting waiting = charge_waits(&scene);
     study->lead_ups[number] =
-        (struct lead_up){scene.since, judge_lateness(&scene, longest_wait_ns, scratch)};
-    study->report->rows[study->processes[scene.last.process].row].last_count += longest_wait_ns > 0;
+        (struct lead_up){scene.since, judge_lateness(&scene, waiting, scratch)};
+    study->report->rows[study->processes[scene.last.process].row].last_count +=
+        waiting.longest_ns > 0;
 }
 
 /* ---- All of them ---- */
@@ -257,12 +252,13 @@ bool find_waits(struct study *study)
             set_work_clock(&set->processes[i], study->processes[i].arrivals, scratch);
         for (uint32_t i = 0; i < matching->meeting_count; i++) {
             struct scene scene = scene_of(study, &matching->meetings[i]);
-            order[count] = (struct keyed){own_of(&scene, scene.last)->enter_ns, i};
+            order[count] = (struct keyed){arrived_at(&scene, scene.last), i};
             count += meeting_joins_ranks(matching, scene.meeting);
         }
         qsort(order, count, sizeof *order, compare_keyed);
         for (size_t i = 0; i < count; i++)
             study_meeting(study, order[i].index, scratch);
+        excuse_workers(study, scratch);
         add_up(study);
     }
     free(scratch);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "analysis/ranks/progress.h"
 #include "analysis/saturate.h"
 #include "base/array.h"
 
@@ -78,6 +79,7 @@ struct activity {
 };
 
 struct sweep {
+    const struct rank_set *set;
     struct rank_process *process;
     struct window period;
     bool has_device;
@@ -87,6 +89,7 @@ struct sweep {
     int64_t *blocked_until_ns; /* by track */
     int64_t computed_until_ns;
     int64_t covered_until_ns;
+    struct window blocked; /* the latest calls that blocked, with next to nothing between them */
 
     struct collective *under_way[MAX_UNDER_WAY];
     size_t under_way_count;
@@ -182,6 +185,26 @@ static void offer_idleness(struct sweep *sweep, struct window idle)
     sweep->under_way_count = kept;
 }
 
+/* A request's rank is idle in the calls that complete it. Elsewhere it may be at untraced work. */
+static void offer_blocked_time(struct sweep *sweep, struct window time)
+{
+    struct window *blocked = &sweep->blocked;
+    if (time.from_ns - blocked->to_ns > length_of(*blocked) / LEAST_PART)
+        blocked->from_ns = time.from_ns;
+    blocked->to_ns = MAX(blocked->to_ns, time.to_ns);
+    offer_idleness(sweep, time);
+    size_t kept = 0;
+    for (size_t i = 0; i < sweep->under_way_count; i++) {
+        struct collective *each = sweep->under_way[i];
+        if (each->exit_ns >= time.from_ns && each->exit_ns <= time.to_ns &&
+            collective_needs_attention(sweep->set, each))
+            each->idle = clipped(*blocked, (struct window){each->enter_ns, each->exit_ns});
+        else
+            sweep->under_way[kept++] = each;
+    }
+    sweep->under_way_count = kept;
+}
+
 static void add_compute(struct sweep *sweep, struct window time)
 {
     if (time.from_ns > sweep->computed_until_ns)
@@ -251,7 +274,7 @@ static void add_piece(struct sweep *sweep, const struct piece *piece)
     if (piece->kind == PIECE_BLOCKED) {
         *blocked_until_ns = MAX(*blocked_until_ns, time.to_ns);
         if (!sweep->has_device) /* or it may be waiting for the device to compute */
-            offer_idleness(sweep, time);
+            offer_blocked_time(sweep, time);
         return;
     }
     bool is_compute = sweep->has_device
@@ -271,6 +294,7 @@ bool work_summarise(const struct work_owner *owner, struct rank_set *set,
     const struct work *work = owner->work;
     uint32_t no_span = rank_set_name(set, text_of(""), text_of(NAME_NO_SPAN));
     struct sweep sweep = {
+        .set = set,
         .process = process,
         .period = period,
         .has_device = owner->has_device,

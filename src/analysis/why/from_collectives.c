@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "analysis/ranks/match.h"
+#include "analysis/ranks/progress.h"
 
 #define NO_RANK UINT32_MAX
 
@@ -137,8 +137,14 @@ static const char *members_of(const struct linking *linking, const struct series
 static bool is_whole(const struct linking *linking, const struct meeting *meeting)
 {
     const struct series *series = &linking->matching.series[meeting->series];
-    if (collective_is_message(part_collective(linking->matching.set, meeting->parts[0])))
+    const struct rank_set *set = linking->matching.set;
+    const struct collective *first = part_collective(set, meeting->parts[0]);
+    if (collective_is_message(first))
         return meeting->part_count > 1 || series_is_solitary(series);
+    /* Ranks that have got out of turn give one number to different collectives. */
+    for (size_t i = 1; i < meeting->part_count; i++)
+        if (part_collective(set, meeting->parts[i])->kind != first->kind)
+            return false;
     const char *members = members_of(linking, series);
     uint64_t size = *members ? members_count(members) : linking->world_size;
     return size ? meeting->part_count >= size : meeting->part_count > 1;
@@ -156,7 +162,7 @@ static struct latecomer latecomer_of(const struct linking *linking, const struct
     bool is_own = item->flags & ITEM_STAND_IN || doings_count(&source->doings, item->worker);
     return (struct latecomer){is_own || !busiest ? item->worker : busiest,
                               part_rank(&source->set, *part),
-                              part_collective(&source->set, *part)->enter_ns};
+                              collective_arrival_ns(part_collective(&source->set, *part))};
 }
 
 static int compare_members(const void *left, const void *right)
@@ -217,9 +223,9 @@ static void link_meeting(struct linking *linking, const struct meeting *meeting)
     const struct part *last = meeting->parts, *end = meeting->parts + meeting->part_count;
     bool has_all = is_whole(linking, meeting), is_stuck = false;
     for (const struct part *part = meeting->parts; part < end; part++) {
-        linking->exchanges[part - linking->matching.parts] = take_exchange(source, *part);
         is_stuck |= !collective_is_complete(part_collective(set, *part));
-        if (part_collective(set, *part)->enter_ns > part_collective(set, *last)->enter_ns)
+        if (collective_arrival_ns(part_collective(set, *part)) >
+            collective_arrival_ns(part_collective(set, *last)))
             last = part;
     }
     struct latecomer absentee =
@@ -240,9 +246,37 @@ static void link_meeting(struct linking *linking, const struct meeting *meeting)
     }
 }
 
+static bool is_ended_by(const struct item *job, const struct item *wait)
+{
+    return wait->flags & ITEM_WAIT && job->flags & ITEM_EXCHANGE && job->worker == wait->worker &&
+           job->end_ns >= wait->start_ns;
+}
+
+/* The gatherer has not looked for idle time, but the graph knows which wait ended each job. */
+static void find_exchanges(struct linking *linking)
+{
+    struct collective_source *source = linking->source;
+    struct graph *graph = source->graph;
+    uint32_t *enders = calloc(graph->item_count, sizeof *enders);
+    graph->out_of_memory |= !enders;
+    for (size_t i = 1; enders && i < graph->edge_count; i++)
+        if (is_ended_by(&graph->items[graph->edges[i].after], &graph->items[graph->edges[i].item]))
+            enders[graph->edges[i].after] = graph->edges[i].item;
+    for (size_t i = 0; enders && i < linking->matching.part_count; i++) {
+        struct part part = linking->matching.parts[i];
+        struct collective *own = &source->set.processes[part.process].collectives[part.collective];
+        uint32_t ender = enders[linking->exchanges[i] = take_exchange(source, part)];
+        if (ender)
+            own->idle.from_ns = MIN(graph->items[ender].start_ns, own->exit_ns);
+    }
+    free(enders);
+}
+
 static void link_meetings(struct linking *linking)
 {
-    const struct collective_source *source = linking->source;
+    struct collective_source *source = linking->source;
+    find_exchanges(linking);
+    find_absences(&linking->matching, &source->set);
     for (size_t i = 0; i < source->set.process_count; i++)
         linking->world_size = MAX(linking->world_size, source->set.processes[i].rank.world_size);
     for (uint32_t i = 1; i < source->graph->worker_count; i++) {
@@ -255,12 +289,6 @@ static void link_meetings(struct linking *linking)
 }
 
 /* ---- Waits for several ---- */
-
-static bool is_ended_by(const struct item *job, const struct item *wait)
-{
-    return job->flags & ITEM_EXCHANGE && job->worker == wait->worker &&
-           job->end_ns >= wait->start_ns;
-}
 
 /* In a hang, a send may well be complete though its receiver never came. */
 static bool was_met_later(const struct item *job, const struct item *other)
@@ -280,7 +308,7 @@ static void choose_among_exchanges(struct graph *graph)
          edge++) {
         struct item *wait = &graph->items[edge->item];
         const struct item *job = &graph->items[edge->after], *held = &graph->items[wait->holder];
-        if (!(wait->flags & ITEM_WAIT) || !is_ended_by(job, wait) || !is_ended_by(held, wait))
+        if (!is_ended_by(job, wait) || !is_ended_by(held, wait))
             continue;
         if (was_met_later(job, held))
             wait->holder = edge->after;

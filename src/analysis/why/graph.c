@@ -1,5 +1,7 @@
 #include "analysis/why/graph.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* Unlike base/array.h it leaves spare room untouched, which for these arrays can be a gigabyte. */
@@ -67,6 +69,23 @@ uint32_t graph_name(struct graph *graph, struct text category, struct text name)
 uint32_t graph_label(struct graph *graph, struct text text)
 {
     return graph_name(graph, text_of(""), text);
+}
+
+/* A job that was handed to another process's main thread is better placed by that process. Every
+ * rank has threads of the same names. */
+uint32_t graph_runner_label(struct graph *graph, const struct item *job)
+{
+    const struct worker *worker = &graph->workers[job->worker];
+    const struct graph_process *process = &graph->processes[worker->process];
+    bool is_process = worker->process != job->process && worker->tid == process->pid;
+    uint32_t label =
+        is_process && process->label && !worker->is_device ? process->label : worker->label;
+    if (!label || !rank_has_company(process->rank))
+        return label;
+    char text[256];
+    snprintf(text, sizeof text, "%.200s of rank %" PRIu32, graph_text(graph, label),
+             process->rank.number);
+    return graph_label(graph, text_of(text));
 }
 
 uint32_t graph_group(struct graph *graph, enum group_kind kind, uint32_t process, uint32_t label)

@@ -71,6 +71,7 @@ struct graph_process {
     int64_t pid;
     uint32_t label;
     struct window window; /* of the waits to explain */
+    struct rank rank;
 };
 
 /* Jobs of one process that a wait may name together. */
@@ -131,14 +132,8 @@ static inline const char *graph_text(const struct graph *graph, uint32_t name)
     return graph->names.names[name].name;
 }
 
-/* A job that was handed to another process's main thread is better placed by that process. */
-static inline uint32_t graph_runner_label(const struct graph *graph, const struct item *job)
-{
-    const struct worker *worker = &graph->workers[job->worker];
-    const struct graph_process *process = &graph->processes[worker->process];
-    bool is_process = worker->process != job->process && worker->tid == process->pid;
-    return is_process && process->label && !worker->is_device ? process->label : worker->label;
-}
+/* Where a job ran, by its thread. 0 if that has no name. */
+uint32_t graph_runner_label(struct graph *graph, const struct item *job);
 
 static inline bool item_is_job(const struct item *item)
 {

@@ -114,7 +114,8 @@ static void measure_workers(struct graph *graph)
         }
         rows[job->worker].job_count +=
             job->start_ns <= until_ns && job->end_ns >= graph->interval.from_ns;
-        rows[job->worker].name = graph_text(graph, graph_runner_label(graph, job));
+        uint32_t label = graph_runner_label(graph, job);
+        rows[job->worker].name = graph_text(graph, label);
         saturating_add(&rows[job->worker].busy_ns, MAX(own_ns, 0));
     }
     for (size_t i = 1; rows && i < graph->worker_count; i++) {

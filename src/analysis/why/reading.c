@@ -258,7 +258,8 @@ static void end_stream(struct sink *sink, const struct stream *stream)
     graph->processes[reading->process] = (struct graph_process){
         stream->process.pid, graph_label(graph, text_of(stream->process.name)),
         filter->window_of ? filter->window_of(filter->context, stream)
-                          : (struct window){0, INT64_MAX}};
+                          : (struct window){0, INT64_MAX},
+        stream->process.rank};
     if (stream->from_ns <= stream->to_ns) {
         graph->interval.from_ns =
             MIN(graph->interval.from_ns, MAX(stream->from_ns, stream->kept_from_ns));

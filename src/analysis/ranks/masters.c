@@ -1,0 +1,62 @@
+/* A message compares two ranks, which may have different roles: every worker is late for an idle
+ * master. So that lateness counts only as far as a worker worked longer than the median rank. */
+#include "analysis/ranks/study.h"
+#include "analysis/saturate.h"
+
+static int64_t work_of(const struct study *study, const struct studied_rank *rank)
+{
+    int64_t worked_ns = 0;
+    for (size_t i = rank->first_process; i < rank->end_process; i++) {
+        const struct arrival *arrivals = study->processes[i].arrivals;
+        size_t count = study->set->processes[i].collective_count;
+        if (count)
+            saturating_add(&worked_ns,
+                           MAX(arrivals[count - 1].worked_ns - arrivals[0].worked_ns, 0));
+    }
+    return worked_ns;
+}
+
+static bool is_late_for_master(const struct study *study, struct part part, int64_t typical_ns)
+{
+    const struct arrival *arrival = arrival_of(study, part);
+    if (!arrival->late_ns || !collective_is_message(part_collective(study->set, part)))
+        return false;
+    struct part other = study->lead_ups[arrival->meeting].typical;
+    return study->ranks[study->processes[other.process].row].worked_ns < typical_ns / 2;
+}
+
+/* Multiplies each such lateness by `factor`, and returns their former sum. */
+static int64_t scale(struct study *study, const struct studied_rank *rank, int64_t typical_ns,
+                     double factor)
+{
+    int64_t late_ns = 0;
+    for (uint32_t i = rank->first_process; i < rank->end_process; i++) {
+        for (struct part part = {i, 0}; part.collective < study->set->processes[i].collective_count;
+             part.collective++) {
+            struct arrival *arrival = arrival_of(study, part);
+            if (!is_late_for_master(study, part, typical_ns))
+                continue;
+            saturating_add(&late_ns, arrival->late_ns);
+            arrival->late_ns = (int64_t)((double)arrival->late_ns * factor);
+        }
+    }
+    return late_ns;
+}
+
+void excuse_workers(struct study *study, struct keyed *scratch)
+{
+    size_t count = 0;
+    for (uint32_t row = 0; row < study->report->row_count; row++) {
+        study->ranks[row].worked_ns = work_of(study, &study->ranks[row]);
+        scratch[count] = (struct keyed){study->ranks[row].worked_ns, row};
+        count += study->report->rows[row].collective_count > 0;
+    }
+    int64_t typical_ns = count ? sort_for_median(scratch, count).key : 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct studied_rank *rank = &study->ranks[scratch[i].index];
+        int64_t excess_ns = MAX(rank->worked_ns - typical_ns, 0);
+        int64_t late_ns = scale(study, rank, typical_ns, 1);
+        if (late_ns > excess_ns)
+            scale(study, rank, typical_ns, (double)excess_ns / (double)late_ns);
+    }
+}
