@@ -157,6 +157,53 @@ def test_a_long_job_stops_recording_and_says_so(cli, tmp_path):
     assert (counts(stats)["Sin"], stats["complete"]) == (100, False)
 
 
+@pytest.mark.parametrize("ending", ["del session", "pass"])
+@pytest.mark.parametrize("files", [0, 20])
+def test_a_script_that_closes_every_descriptor_keeps_its_own_files(cli, tmp_path, ending, files):
+    closing = f"""
+        session = ort.InferenceSession(model("Sin"))
+        infer(session)
+        os.closerange(3, 100)
+        files = [open(f"{{n}}.txt", "w") for n in range({files})]
+        {ending}
+        for file in files:
+            file.write("mine")
+            file.flush()
+    """
+    cli("run", sys.executable, write_script(tmp_path, MODELS, closing))
+    assert [path.read_text() for path in tmp_path.glob("*.txt")] == ["mine"] * files
+    stats = stats_of(cli, "profile.ops")
+    assert (counts(stats).get("Sin"), stats["complete"]) == ((None, False) if files else (1, True))
+
+
+def test_many_sessions_leave_the_script_its_descriptors(cli, tmp_path):
+    many = """
+        import resource
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        for session in [ort.InferenceSession(model("Sin"), options) for _ in range(50)]:
+            infer(session)
+    """
+    result = cli("run", sys.executable, write_script(tmp_path, MODELS, many))
+    assert sum("sessions are recorded at once" in line for line in warnings_in(result.stderr)) == 1
+    stats = stats_of(cli, "profile.ops")
+    assert (counts(stats)["Sin"], stats["complete"]) == (4, False)
+
+
+def test_an_unhashable_session_with_its_own_profile_in_a_script_that_moves(cli, tmp_path):
+    script = """
+        class Session(ort.InferenceSession):
+            def __eq__(self, other):
+                return True
+
+        options.enable_profiling = True
+        session = Session(model("Sin"), options)
+        os.chdir("/")
+        infer(session, 3)
+    """
+    cli("run", sys.executable, write_script(tmp_path, MODELS, script))
+    assert counts(stats_of(cli, "profile.ops"))["Sin"] == 3
+
+
 def test_a_loop_counts_towards_that_limit(cli, tmp_path):
     looping = """
         def value(name, kind=TensorProto.FLOAT, shape=(2, 3)):

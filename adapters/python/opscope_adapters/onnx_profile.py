@@ -6,6 +6,7 @@ The runtime keeps every event in memory until the profile is ended, and cannot s
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 import resource
 import shutil
@@ -22,6 +23,7 @@ MOST_EVENTS = 200_000  # in all the sessions of a process
 KIB_AN_EVENT = 3
 NODES_IF_UNKNOWN = 500
 EVENTS_BESIDES_NODES = 2
+DESCRIPTORS_FOR_A_SESSION = 16  # of the limit
 PATIENCE_S = 30.0
 LULL_PATIENCE_S = 1.0
 
@@ -33,12 +35,35 @@ def new_part(settings: RunSettings) -> RuntimePart:
     return RuntimePart("onnxruntime", shapes=int(shapes), api=int(api))
 
 
+def has_room() -> bool:
+    """Each session takes two descriptors, and most of those must be left to the program."""
+    own = [profile for profile in tuple(live) if isinstance(profile, OwnProfile)]
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    if len(own) < limit // DESCRIPTORS_FOR_A_SESSION:
+        return True
+    if not any(profile.has_turned_others_away for profile in own):
+        say(f"only {len(own)} ONNX Runtime sessions are recorded at once: `ulimit -n` raises that")
+        for profile in own:
+            profile.has_turned_others_away = True
+        any(profile.mark_cut() for profile in own)
+    return False
+
+
+class Output(HeldFile):
+    """The descriptor to which the runtime will write."""
+
+    def __init__(self, fd: int, path: str) -> None:
+        super().__init__(fd)
+        self.path = path
+
+
 class Profile:
     """A profile that the script asked for. We take a copy."""
 
     def __init__(self, session: Any) -> None:
         self._session = session  # the runtime's own object, which the script's wraps
         self._is_ended = False
+        self._folder = _working_folder()  # the profile's path may be relative to it
         self.events = 0
         live.add(self)
 
@@ -50,7 +75,8 @@ class Profile:
                 part = new_part(RunSettings())
                 try:
                     part.note(base_ns=self._session.get_profiling_start_time_ns)
-                    shutil.copyfile(path, os.path.join(part.folder, "events.json"))
+                    source = os.path.join(self._folder, path)
+                    shutil.copyfile(source, os.path.join(part.folder, "events.json"))
                 finally:
                     part.finish()
         except OSError as error:
@@ -90,6 +116,7 @@ class OwnProfile(Profile):
         self._lock = threading.Condition()
         self._runs = 0  # ending the profile during one would make that run fail
         self._has_async_runs = False
+        self.has_turned_others_away = False
         self._lull_deadline = 0.0
         self._output = _find_open_file(part.folder)
         part.note(base_ns=session.get_profiling_start_time_ns)
@@ -101,12 +128,47 @@ class OwnProfile(Profile):
         if not self._lock.acquire(timeout=PATIENCE_S):
             return
         try:
+            if not self._is_ended and not self._has_output():
+                self._abandon()
             if self._part and not self._is_ended and not self._runs:
                 self._is_ended = True
                 self._session.end_profiling()
                 self._part.finish()
         finally:
             self._lock.release()
+
+    def _has_output(self) -> bool:
+        """If the program has closed the runtime's descriptor, tries to get that number back."""
+        if not self._output or self._output.is_ours():
+            return True
+        with contextlib.suppress(OSError):
+            opened = os.open(self._output.path, os.O_WRONLY)
+            if opened != self._output.fd:
+                try:
+                    moved = fcntl.fcntl(opened, fcntl.F_DUPFD_CLOEXEC, self._output.fd)
+                finally:
+                    os.close(opened)
+                if moved != self._output.fd:
+                    os.close(moved)
+        return self._output.is_ours()
+
+    def _abandon(self) -> None:
+        """The session's destructor would write to the program's file, so it must never run."""
+        import ctypes
+
+        self._is_ended = True
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._session))
+        if self._part:
+            say("the program closed ONNX Runtime's profile, so this session's events are lost")
+            self.mark_cut()
+            self._part.finish()
+
+    def mark_cut(self) -> bool:
+        if self._part:
+            with contextlib.suppress(OSError):
+                self._part.note(cut=1)
+                return True
+        return False
 
     def before_run(self, *, is_async: bool) -> None:
         with self._lock:  # held for long only while the profile is written
@@ -149,7 +211,7 @@ class OwnProfile(Profile):
                 f"ONNX Runtime keeps its events in memory, and has about {MOST_EVENTS:,} now: "
                 "this session's later runs are not recorded"
             )
-            self._part.note(cut=1)
+            self.mark_cut()
             self.end()
 
     def after_fork(self) -> None:
@@ -172,18 +234,25 @@ class OwnProfile(Profile):
     def _redirect(self, path: str) -> None:
         if self._output and self._output.is_ours():
             with open(path, "wb") as file:
-                self._output = HeldFile(os.dup2(file.fileno(), self._output.fd, inheritable=False))
+                os.dup2(file.fileno(), self._output.fd, inheritable=False)
+                self._output = Output(self._output.fd, path)
+
+
+def _working_folder() -> str:
+    with contextlib.suppress(OSError):
+        return os.getcwd()
+    return ""
 
 
 def _peak_kib() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def _find_open_file(folder: str) -> HeldFile | None:
+def _find_open_file(folder: str) -> Output | None:
     folder = os.path.realpath(folder)
     for fd in os.listdir("/proc/self/fd"):
         with contextlib.suppress(OSError):
             path = os.readlink(f"/proc/self/fd/{fd}")
             if os.path.dirname(path) == folder and path.endswith(".json"):
-                return HeldFile(int(fd))
+                return Output(int(fd), path)
     return None

@@ -21,7 +21,7 @@ from .runtime_part import RuntimePart
 
 RUN_METHODS = ("run", "run_with_ort_values", "run_with_iobinding", "run_with_ortvaluevector")
 
-_profiles: weakref.WeakKeyDictionary[object, Profile] = weakref.WeakKeyDictionary()
+_profiles: dict[int, Profile] = {}  # by id, as a subclass may define equality
 
 # Options cannot be copied, so threads that share them make their sessions in turn.
 _turns: weakref.WeakKeyDictionary[object, threading.RLock] = weakref.WeakKeyDictionary()
@@ -84,7 +84,7 @@ def _create(runtime: Any, session: Any, create: Callable[[], None]) -> None:
 def _new_part(settings: RunSettings) -> RuntimePart | None:
     try:
         parts_folder().encode()  # the runtime takes only UTF-8
-        return onnx_profile.new_part(settings)
+        return onnx_profile.new_part(settings) if onnx_profile.has_room() else None
     except (OSError, UnicodeError) as error:
         say(f"this ONNX Runtime session is not recorded: {error}")
         return None
@@ -102,12 +102,12 @@ def _create_with_profile(session: Any, create: Callable[[], None], part: Runtime
 
 
 def _follow(session: object, profile: Profile) -> None:
-    _profiles[session] = profile
-    weakref.finalize(session, _release, weakref.ref(profile)).atexit = False
+    _profiles[id(session)] = profile
+    weakref.finalize(session, _release, id(session)).atexit = False
 
 
-def _release(reference: Callable[[], Profile | None]) -> None:
-    profile = reference()
+def _release(session_id: int) -> None:
+    profile = _profiles.pop(session_id, None)
     try:
         if profile:
             profile.release()
@@ -117,21 +117,21 @@ def _release(reference: Callable[[], Profile | None]) -> None:
 
 def _reset(session: object, reset: Callable[[], None]) -> None:
     """set_providers() frees the runtime's session before it makes another."""
-    _release(lambda: _profiles.pop(session, None))
+    _release(id(session))
     reset()
 
 
 def _end_profiling(session: object, end: Callable[[], str]) -> str:
-    profile = _profiles.get(session)
+    profile = _profiles.get(id(session))
     return profile.end_for_script() if profile else end()
 
 
 def _start_time(session: object, get: Callable[[], int]) -> int:
-    return 0 if isinstance(_profiles.get(session), OwnProfile) else get()
+    return 0 if isinstance(_profiles.get(id(session)), OwnProfile) else get()
 
 
 def _run(is_async: bool, session: object, run: Callable[[], Any]) -> Any:
-    profile = _profiles.get(session)
+    profile = _profiles.get(id(session))
     if not profile:
         return run()
     profile.before_run(is_async=is_async)
