@@ -5,6 +5,7 @@ import json
 import os
 import resource
 import shutil
+import tempfile
 
 import pytest
 
@@ -321,6 +322,32 @@ def test_the_live_table_counts_drops_too(stalling):
     release()
     assert accounted(json.loads(tell(process, "stats"))) == 100010
     finish(process)
+
+
+def test_a_worker_that_becomes_another_user_leaves_the_trace_incomplete(cli, c_program):
+    if os.geteuid() != 0:
+        pytest.skip("changing user needs root")
+    program = c_program(
+        """
+        #include <opscope/opscope.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+
+        int main(void)
+        {
+            opscope_end(opscope_begin(opscope_intern("test", "master")));
+            if (fork() == 0 && setuid(65534) == 0)
+                opscope_end(opscope_begin(opscope_intern("test", "worker")));
+            wait(NULL);
+        }
+        """
+    )
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        os.chmod(folder, 0o1777)
+        result = cli("run", "--set", f"journal_dir={folder}", "--", program)
+    assert "some processes became another user" in result.stderr
+    stats = stats_of(cli, "profile.ops")
+    assert (counts(stats), stats["complete"]) == ({"master": 1}, False)
 
 
 def test_a_host_that_locks_its_memory_does_not_fill_the_journal(host):

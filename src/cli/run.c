@@ -144,7 +144,7 @@ static void conclude(struct launch *launch)
     const char *path = launch->trace.placeholder.path;
     struct error error;
     size_t left;
-    if (!run_trace_check(&launch->trace))
+    if (!run_trace_check(&launch->trace, launch->journal_dir[0] ? launch->journal_dir : NULL))
         return;
     run_trace_make_way(&launch->trace);
     runtime_parts_fold(path, false, &left, NULL); /* so that the summary need not read them too */

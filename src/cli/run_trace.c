@@ -16,6 +16,7 @@
 #include "format/writer.h"
 #include "record/capture_segments.h"
 #include "record/file_pattern.h"
+#include "record/journal.h"
 
 enum { MOST_LOST_RACES = 1000 };
 
@@ -140,7 +141,17 @@ static bool has_lost_a_stream(const struct run_trace *trace)
     return has_lost;
 }
 
-bool run_trace_check(struct run_trace *trace)
+static void mark_incomplete(const char *path)
+{
+    struct output note;
+    struct error error;
+    if (segment_create(path, os_random_id(), 0, &note, &error)) {
+        trace_write_empty(&note, true, &error);
+        output_close(&note);
+    }
+}
+
+bool run_trace_check(struct run_trace *trace, const char *journal_dir)
 {
     const char *path = trace->placeholder.path;
     char marker[PATH_MAX];
@@ -149,18 +160,18 @@ bool run_trace_check(struct run_trace *trace)
         run_trace_discard(trace);
         return false;
     }
+    if (journal_count_other_users(journal_dir, trace->id)) {
+        say("some processes became another user, and their events are not in the trace. To record "
+            "them, run opscope as that user");
+        mark_incomplete(path);
+    }
     if ((parts_file_path(marker, path, PARTS_RUN) && path_exists(marker)) ||
         !has_lost_a_stream(trace))
         return true;
     say("'%s" PARTS_SUFFIX "' was removed while the command ran, with the events of the processes "
         "that had ended",
         path);
-    struct output note;
-    struct error error;
-    if (segment_create(path, os_random_id(), 0, &note, &error)) {
-        trace_write_empty(&note, true, &error);
-        output_close(&note);
-    }
+    mark_incomplete(path);
     return true;
 }
 

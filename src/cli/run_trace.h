@@ -20,8 +20,9 @@ bool run_trace_claim(struct run_trace *trace, const char *name, const struct set
                      const char *journal_dir, struct error *error);
 
 /* Once the job is over. If someone removed the trace meanwhile, and the events of processes that
- * had ended went with it, says so and marks it incomplete. False if nothing is left at all. */
-bool run_trace_check(struct run_trace *trace);
+ * had ended went with it, or if a process could not write to it as another user, says so and marks
+ * it incomplete. False if nothing is left at all. `journal_dir` may be NULL. */
+bool run_trace_check(struct run_trace *trace, const char *journal_dir);
 
 /* If the job has written a file of its own under the trace's name, as MXNet does with
  * profile.json, leaves it alone and moves the trace to a name beside it. */

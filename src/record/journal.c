@@ -366,26 +366,27 @@ bool journal_remove_if_stillborn(const char *path)
     return is_dead && unlink(path) == 0;
 }
 
-static void visit_folder(const char *folder, void (*visit)(const char *path, void *context),
-                         void *context)
+static void visit_folder(const char *folder, bool are_own,
+                         void (*visit)(const char *path, void *context), void *context)
 {
-    char prefix[32], path[PATH_MAX];
-    snprintf(prefix, sizeof prefix, "opscope-%u-", (unsigned)geteuid());
+    char prefix[32] = "opscope-", path[PATH_MAX];
+    if (are_own)
+        snprintf(prefix, sizeof prefix, "opscope-%u-", (unsigned)geteuid());
     DIR *entries = opendir(folder);
     for (const struct dirent *entry; entries && (entry = readdir(entries));) {
         struct stat status;
         if (text_has_prefix(entry->d_name, prefix) &&
             text_has_suffix(entry->d_name, JOURNAL_SUFFIX) &&
             path_format(path, "%s/%s", folder, entry->d_name) && lstat(path, &status) == 0 &&
-            S_ISREG(status.st_mode) && status.st_uid == geteuid())
+            S_ISREG(status.st_mode) && (status.st_uid == geteuid()) == are_own)
             visit(path, context);
     }
     if (entries)
         closedir(entries);
 }
 
-void journal_for_each(const char *extra_folder, void (*visit)(const char *path, void *context),
-                      void *context)
+static void visit_folders(const char *extra_folder, bool are_own,
+                          void (*visit)(const char *path, void *context), void *context)
 {
     const char *folders[] = {extra_folder, getenv("OPSCOPE_JOURNAL_DIR"), SHARED_MEMORY_FOLDER,
                              getenv("XDG_RUNTIME_DIR"), TEMPORARY_FOLDER};
@@ -396,6 +397,33 @@ void journal_for_each(const char *extra_folder, void (*visit)(const char *path, 
         for (size_t j = 0; is_new && j < count; j++)
             is_new = strcmp(real[j], real[count]) != 0;
         if (is_new)
-            visit_folder(real[count++], visit, context);
+            visit_folder(real[count++], are_own, visit, context);
     }
+}
+
+void journal_for_each(const char *extra_folder, void (*visit)(const char *path, void *context),
+                      void *context)
+{
+    visit_folders(extra_folder, true, visit, context);
+}
+
+struct census {
+    const char *run_id;
+    size_t count;
+};
+
+static void count_if_of_run(const char *path, void *context)
+{
+    struct census *census = context;
+    char id[sizeof((struct capture_plan *)NULL)->run_id];
+    census->count +=
+        peek(path, offsetof(struct journal_header, plans[OWNER_RUN].run_id), id, sizeof id) &&
+        strncmp(id, census->run_id, sizeof id) == 0;
+}
+
+size_t journal_count_other_users(const char *extra_folder, const char *run_id)
+{
+    struct census census = {run_id, 0};
+    visit_folders(extra_folder, false, count_if_of_run, &census);
+    return census.count;
 }

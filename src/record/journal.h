@@ -95,3 +95,6 @@ bool journal_remove_if_stillborn(const char *path);
  * which may be NULL. */
 void journal_for_each(const char *extra_folder, void (*visit)(const char *path, void *context),
                       void *context);
+
+/* The journals there that a run's processes made after changing their user. Only root sees any. */
+size_t journal_count_other_users(const char *extra_folder, const char *run_id);
