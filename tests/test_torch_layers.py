@@ -488,6 +488,47 @@ def test_recursion_makes_few_names(cases):
     assert {*cases.names("deep", "layer")} == {*cases.names("shallow", "layer")}
 
 
+GROWING = """
+    import gc, random, torch, opscope
+    from torch import nn
+
+    class Step(nn.Module):
+        def forward(self, net, program):
+            return net.run(program)
+
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.steps = nn.ModuleList(Step() for _ in range(12))
+
+        def run(self, program):
+            return program and self.steps[program[0]](self, program[1:])
+
+        def forward(self, program):
+            Calling()(self.steps[0], self, [])
+            return self.run(program)
+
+    class Calling(nn.Module):
+        def forward(self, module, *arguments):
+            return module(*arguments)
+
+    net, chance = Net(), random.Random(0)
+    gc.disable()
+    with opscope.profile("out.ops", profile_layers=True):
+        for _ in range(2):
+            for _ in range(3000):
+                net([chance.randrange(12) for _ in range(8)])
+            print(len(gc.get_objects()))
+"""
+
+
+def test_modules_that_call_one_another_at_random_take_bounded_memory(cli, python):
+    first, second = map(int, python(GROWING).stdout.split())
+    assert second - first < 3000
+    spans = json.loads(cli("stats", "out.ops", "--category=layer", "--format=json").stdout)["spans"]
+    assert 12 * 12 < len(spans) < 500
+
+
 def test_a_shared_module_has_a_path_under_each_caller(cases):
     parts = ["", ".embed", ".embed.fc", ".embed.act"]
     names = [caller + part for caller in ("enc", "dec") for part in parts]

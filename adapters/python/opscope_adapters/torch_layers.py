@@ -131,6 +131,6 @@ def _make_wrappers(
 
     checkpoints = Checkpoints(tie, is_traced)
     hide_from_dynamo(repeat)
-    for helper in name_layer, tie, Layer.holds:
+    for helper in name_layer, tie, Layer.holds, Layer.__del__:
         hide_from_dynamo(helper, with_callees=True)
     return wrap, checkpoints

@@ -16,7 +16,11 @@ from .torch_modules import Route, children, class_name, holds_directly, walk
 
 Names = Tuple[int, int]  # interned, forward and backward
 
-_MAX_DETOURS = 8  # what is called beyond these is part of its caller, so that names are bounded
+# Modules may call one another in any order. What lies beyond these bounds is part of its caller.
+_MAX_DETOURS = 8
+_MAX_PATHS_PAST_ONE_DETOUR = 8192
+_MAX_PATHS_PAST_SEVERAL = 256
+_MAX_KEPT_FOLDS = 1024
 
 
 def _nowhere() -> None:
@@ -24,18 +28,32 @@ def _nowhere() -> None:
 
 
 class Layer(Place):
-    __slots__ = ("callees", "detours", "home", "names", "strange_classes", "within")
+    __slots__ = (
+        "callees",
+        "detours",
+        "home",
+        "is_rest",
+        "names",
+        "rest",
+        "strange_classes",
+        "within",
+    )
 
     def __init__(self, module: Any, caller: Layer | None) -> None:
+        self.callees: dict[int, Layer] = {}
         self.module, self.anchor, self.route = weakref.ref(module), _nowhere, ()
         self.names: Names = (0, 0)
         self.home: Callable[[], Home | None] = _nowhere  # of an outermost layer
-        self.callees: dict[int, Layer] = {}
+        self.rest: Layer | None = None  # stands for all that it calls beyond the bounds
+        self.is_rest = False
         self.strange_classes: set[int] = set()  # of callees that were looked for in vain
         # By id, the modules on its path, and the classes of those that have no home.
         self.within: dict[int, weakref.ref[Any]] = dict(caller.within) if caller else {}
         self.within[id(module)] = self.module
         self.detours: int = caller.detours if caller else 0  # calls of what a caller does not hold
+
+    def __del__(self) -> None:
+        self.callees.clear()  # each refers to the dict, and the program may have no collector
 
     def is_within(self, module_or_class: object) -> bool:
         """A checkpoint is repeated when its callers may have died, and left their ids to others."""
@@ -48,15 +66,20 @@ class Paths:
         self._containers = (torch.nn.ModuleList, torch.nn.ModuleDict)  # these are never called
         self._models = Models(torch, "")
         self._outermost: dict[int, Layer] = {}
+        self._past_one_detour: set[str] = set()
+        self._past_several: set[str] = set()
+        self._kept_folds = 0
 
     def name(self, module: Any, caller: Layer | None) -> Layer | None:
         """For a call that is not among the caller's `callees`. None if it is no layer."""
         if caller is None:
             return self._name_outermost(module)
-        if module is caller.module():
+        if caller.is_rest or module is caller.module():
             return caller
-        if caller.is_within(module) or caller.detours >= _MAX_DETOURS:
-            return self._fold(module, caller)
+        if caller.detours >= _MAX_DETOURS:
+            return self._rest_of(caller, module)
+        if caller.is_within(module):
+            return self._name_recursion(module, caller)
         return self._name_part(module, caller) or self._name_outsider(module, caller)
 
     def is_in_a_model(self, module: Any) -> bool:
@@ -116,6 +139,8 @@ class Paths:
             return None
         if holds_directly(parent, module, self._containers):
             parts = list(walk(parent, self._containers))[1:]  # all at once, as there may be many
+            if caller.detours > 1:  # but few of those would ever be called
+                parts = [part for part in parts if part[2] is module]
         else:
             # Modules that are made on the fly must not cost a search each.
             if id(type(module)) in caller.strange_classes and not self.is_in_a_model(module):
@@ -136,7 +161,10 @@ class Paths:
         layer = Layer(module, caller)
         layer.anchor, layer.route = caller.module, route
         layer.set_path(caller, path)
-        layer.names = self._intern(layer.path)
+        if self._has_room(layer.path, layer.detours):
+            layer.names = self._intern(layer.path)
+        else:
+            layer.names, layer.is_rest = caller.names, True
         layer.keep_in(caller.callees, module)
 
     def _name_outsider(self, module: Any, caller: Layer) -> Layer | None:
@@ -147,6 +175,8 @@ class Paths:
         if home is None and caller.is_within(type(module)):
             return self._fold(module, caller)
         path = f"{caller.path}.{self._label(home, caller) if home else class_name(module)}"
+        if not self._has_room(path, caller.detours + 1):
+            return self._rest_of(caller, module)
         layer = caller.callees.get(id(module))
         if layer is None or layer.path != path:
             layer = self._with_path(Layer(module, caller), path)
@@ -164,6 +194,31 @@ class Paths:
         if parent is not None and path.partition(".")[0] in dict(children(parent)):
             path = f"{home.design.path}.{path}"
         return path[len(self._models.prefix) :]
+
+    def _has_room(self, path: str, detours: int) -> bool:
+        if not detours:
+            return True
+        paths = self._past_one_detour if detours == 1 else self._past_several
+        if len(paths) < (_MAX_PATHS_PAST_ONE_DETOUR if detours == 1 else _MAX_PATHS_PAST_SEVERAL):
+            paths.add(path)
+        return path in paths
+
+    def _rest_of(self, caller: Layer, module: Any) -> Layer:
+        if caller.rest is None:
+            rest = self._fold(module, caller)
+            rest.is_rest = True
+            caller.rest = rest
+        return caller.rest
+
+    def _name_recursion(self, module: Any, caller: Layer) -> Layer:
+        layer = caller.callees.get(id(module))
+        if layer is None or layer.names != caller.names:
+            if self._kept_folds == _MAX_KEPT_FOLDS:
+                return self._rest_of(caller, module)
+            self._kept_folds += 1
+            layer = self._fold(module, caller)
+            layer.keep_in(caller.callees, module)
+        return layer
 
     def _fold(self, module: Any, caller: Layer) -> Layer:
         """It has the caller's names, and so no span of its own."""
