@@ -198,12 +198,24 @@ def test_a_rank_that_posts_requests_and_works_on_is_late_for_them(ranks, name):
     assert [cause["name"] for cause in answer["ranks"][2]["causes"]] == ([name] if name else [])
 
 
+@pytest.mark.parametrize("work", [0, 1000])
+def test_a_wait_for_several_is_charged_to_the_last_to_come_alone(ranks, work):
+    job = Job(3)
+    for _ in range(20):
+        job.collective("barrier", transfer=1000)
+        job.halo(meanwhile=("solve", [work, 38_000, 40_000].__getitem__))
+    caused = column_us(ranks(job), "caused_ns")
+    assert caused == [0, 0, pytest.approx(20 * (42_000 - work), rel=0.01)]
+
+
+@pytest.mark.parametrize("planning", [0, 18_000])
 @pytest.mark.parametrize("slow", [None, 1, 2, 3])
-def test_an_idle_master_makes_no_worker_a_straggler(ranks, slow):
+def test_a_master_makes_no_ordinary_worker_a_straggler(ranks, slow, planning):
     job, workers = Job(4), [1, 2, 3]
     for _ in range(30):
+        job.work("plan", planning, [0])
         job.exchange([(0, worker) for worker in workers])
-        job.work("task", lambda rank: 90_000 if rank == slow else 30_000, workers)
+        job.work("task", lambda rank: 150_000 if rank == slow else 30_000, workers)
         job.exchange([(worker, 0) for worker in workers])
     assert ranks(job)["stragglers"] == ([slow] if slow else [])
 

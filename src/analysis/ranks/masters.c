@@ -1,5 +1,8 @@
 /* A message compares two ranks, which may have different roles: every worker is late for an idle
- * master. So that lateness counts only as far as a worker worked longer than the median rank. */
+ * master. So that lateness counts only as far as a worker worked longer than the median rank.
+ * And the worker that a master hears first is no straggler if another works as long. */
+#include <stdlib.h>
+
 #include "analysis/ranks/study.h"
 #include "analysis/saturate.h"
 
@@ -59,4 +62,59 @@ void excuse_workers(struct study *study, struct keyed *scratch)
         if (late_ns > excess_ns)
             scale(study, rank, typical_ns, (double)excess_ns / (double)late_ns);
     }
+}
+
+/* ---- After the verdict ---- */
+
+struct standing {
+    int64_t
+        busiest_partner_ns; /* the most work of a rank that it meets, and that is no straggler */
+    int64_t ordinary_ns;    /* of its own lateness, that which its fellows could have had too */
+};
+
+static uint32_t row_of(const struct study *study, struct part part)
+{
+    return study->processes[part.process].row;
+}
+
+static bool is_message_between_two(const struct study *study, const struct meeting *meeting)
+{
+    return meeting->part_count == 2 &&
+           collective_is_message(part_collective(study->set, meeting->parts[0]));
+}
+
+static void weigh_message(const struct study *study, const struct meeting *meeting,
+                          struct standing *standings, bool knows_partners)
+{
+    for (size_t side = 0; side < 2; side++) {
+        uint32_t row = row_of(study, meeting->parts[side]);
+        int64_t worked_ns = study->ranks[row].worked_ns;
+        int64_t *fellow_ns = &standings[row_of(study, meeting->parts[!side])].busiest_partner_ns;
+        if (!study->report->rows[row].is_straggler)
+            *fellow_ns = MAX(*fellow_ns, worked_ns);
+        else if (knows_partners && worked_ns - *fellow_ns < study->report->rows[row].late_ns / 4)
+            saturating_add(&standings[row].ordinary_ns,
+                           arrival_of(study, meeting->parts[side])->late_ns);
+    }
+}
+
+bool acquit_workers(struct study *study)
+{
+    struct ranks_report *report = study->report;
+    const struct matching *matching = &study->matching;
+    struct standing *standings = calloc(report->row_count + 1, sizeof *standings);
+    if (!standings)
+        return false;
+    for (int pass = 0; pass < 2 && report->straggler_count; pass++)
+        for (size_t i = 0; i < matching->meeting_count; i++)
+            if (is_message_between_two(study, &matching->meetings[i]))
+                weigh_message(study, &matching->meetings[i], standings, pass);
+    for (size_t row = 0; row < report->row_count; row++) {
+        if (standings[row].ordinary_ns > report->rows[row].late_ns / 2) {
+            report->rows[row].is_straggler = false;
+            report->straggler_count--;
+        }
+    }
+    free(standings);
+    return true;
 }

@@ -137,7 +137,8 @@ static bool analyse(struct study *study, struct rank_set *set)
     if (!find_waits(study))
         return false;
     find_heat(study);
-    return find_stragglers(study) && find_causes(study) && find_stuck(study);
+    return find_stragglers(study) && acquit_workers(study) && find_causes(study) &&
+           find_stuck(study);
 }
 
 struct ranks_report *ranks_analyse(struct rank_set *set, struct ranks_options options,

@@ -8,7 +8,8 @@
 
 /* What is worked out for one part. */
 struct arrival {
-    int64_t worked_ns; /* a clock that stands still while its process is idle in a collective */
+    int64_t worked_ns;  /* a clock that stands still while its process is idle in a collective */
+    int64_t awaited_ns; /* when the rank that it waited for arrived. 0 if it is to be passed over */
     int64_t waited_ns;
     int64_t caused_ns;
     int64_t late_ns;
@@ -78,6 +79,7 @@ void excuse_workers(struct study *study, struct keyed *scratch);
 /* Each returns false if there is no memory. */
 bool find_waits(struct study *study);
 bool find_stragglers(struct study *study);
+bool acquit_workers(struct study *study);
 bool find_causes(struct study *study);
 bool find_stuck(struct study *study);
 void find_heat(struct study *study);

@@ -5,6 +5,7 @@
  * meetings are taken in the order of their last arrivals. */
 #include <stdlib.h>
 
+#include "analysis/ranks/progress.h"
 #include "analysis/ranks/study.h"
 #include "analysis/saturate.h"
 
@@ -145,6 +146,14 @@ static void charge(const struct scene *scene, struct part waiter, struct part aw
     arrival->origin = passed_ns > arrival->waited_ns / 2 ? hindrance.origin : awaited;
 }
 
+static const struct part *awaited_by(const struct scene *scene, struct part part)
+{
+    const struct collective *own = own_of(scene, part);
+    return collective_is_complete(own)
+               ? meeting_awaited_by(scene->study->set, scene->meeting, &scene->last, own)
+               : NULL;
+}
+
 struct waiting {
     int64_t longest_ns;
     int64_t until_ns; /* the last arrival that was waited for */
@@ -157,11 +166,8 @@ static struct waiting charge_waits(const struct scene *scene)
     for (size_t i = 0; i < scene->meeting->part_count; i++) {
         struct part part = scene->meeting->parts[i];
         const struct collective *own = own_of(scene, part);
-        const struct part *awaited =
-            collective_is_complete(own)
-                ? meeting_awaited_by(scene->study->set, scene->meeting, &scene->last, own)
-                : NULL;
-        if (!awaited)
+        const struct part *awaited = awaited_by(scene, part);
+        if (!awaited || !arrival_of(scene->study, part)->awaited_ns)
             continue;
         int64_t *counted_ns = &scene->study->processes[part.process].waited_until_ns;
         int64_t until_ns = MIN(arrived_at(scene, *awaited), own->idle.to_ns);
@@ -223,6 +229,45 @@ static void study_meeting(struct study *study, uint32_t number, struct keyed *sc
 
 /* ---- All of them ---- */
 
+static void note_awaited(const struct scene *scene)
+{
+    for (size_t i = 0; i < scene->meeting->part_count; i++) {
+        struct part part = scene->meeting->parts[i];
+        const struct part *awaited = awaited_by(scene, part);
+        if (awaited)
+            arrival_of(scene->study, part)->awaited_ns = MAX(arrived_at(scene, *awaited), 1);
+    }
+}
+
+/* One call may end several requests at once. Only the last to be met is known to have held it. */
+static void keep_last_met(const struct study *study, size_t number, struct keyed *by_idleness)
+{
+    const struct rank_process *process = &study->set->processes[number];
+    struct arrival *arrivals = study->processes[number].arrivals;
+    size_t count = 0;
+    for (uint32_t i = 0; i < process->collective_count; i++) {
+        const struct collective *own = &process->collectives[i];
+        if (arrivals[i].awaited_ns <= own->idle.to_ns &&
+            collective_needs_attention(study->set, own))
+            by_idleness[count++] = (struct keyed){own->idle.from_ns, i};
+    }
+    qsort(by_idleness, count, sizeof *by_idleness, compare_keyed);
+    struct arrival *last = NULL;
+    int64_t call_end_ns = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct arrival *each = &arrivals[by_idleness[i].index];
+        if (!last || by_idleness[i].key >= call_end_ns) {
+            last = each;
+            call_end_ns = process->collectives[by_idleness[i].index].idle.to_ns;
+        } else if (each->awaited_ns > last->awaited_ns) {
+            last->awaited_ns = 0;
+            last = each;
+        } else {
+            each->awaited_ns = 0;
+        }
+    }
+}
+
 static void add_up(struct study *study)
 {
     for (size_t i = 0; i < study->set->process_count; i++) {
@@ -253,8 +298,13 @@ bool find_waits(struct study *study)
         for (uint32_t i = 0; i < matching->meeting_count; i++) {
             struct scene scene = scene_of(study, &matching->meetings[i]);
             order[count] = (struct keyed){arrived_at(&scene, scene.last), i};
-            count += meeting_joins_ranks(matching, scene.meeting);
+            if (meeting_joins_ranks(matching, scene.meeting)) {
+                note_awaited(&scene);
+                count++;
+            }
         }
+        for (size_t i = 0; i < set->process_count; i++)
+            keep_last_met(study, i, scratch);
         qsort(order, count, sizeof *order, compare_keyed);
         for (size_t i = 0; i < count; i++)
             study_meeting(study, order[i].index, scratch);
