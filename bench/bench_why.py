@@ -13,18 +13,21 @@ from bench_reader import measure
 from rows import report
 
 SMALL_JOBS = 1_000_000
-SMALL_ROUNDS = 3
+ROUNDS = 3
 
 
-def cost(build: Path, jobs: int, rounds: int) -> tuple[float, float]:
+def record(build: Path, folder: str, jobs: int) -> Path:
+    path = Path(folder) / f"{jobs}.ops"
+    subprocess.run([build / "bench" / "bench_why_jobs", str(jobs), path], check=True)
+    return path
+
+
+def cost(build: Path, path: Path) -> tuple[float, float]:
     """Seconds and peak MiB."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = f"{folder}/jobs.ops"
-        subprocess.run([build / "bench" / "bench_why_jobs", str(jobs), path], check=True)
-        command = [str(build / "bin" / "opscope"), "why", path, "--format", "json"]
-        seconds, mib, output = sorted(measure(command) for _ in range(rounds))[rounds // 2]
+    command = [str(build / "bin" / "opscope"), "why", str(path), "--format", "json"]
+    seconds, mib, output = measure(command)
     answer = json.loads(output)
-    if answer["jobs"] != jobs or answer["partial"]:
+    if answer["jobs"] != int(path.stem) or answer["partial"]:
         raise SystemExit("jobs were lost, so the figures would be wrong")
     [wait] = answer["waits"]
     names = [cause["name"] for cause in wait["causes"]]
@@ -35,9 +38,14 @@ def cost(build: Path, jobs: int, rounds: int) -> tuple[float, float]:
 
 def main() -> None:
     build = Path(sys.argv[1]).resolve()
-    small, small_mib = cost(build, SMALL_JOBS, SMALL_ROUNDS)
-    large, large_mib = cost(build, 10 * SMALL_JOBS, 1)
-    growth = large / small
+    rounds = []
+    with tempfile.TemporaryDirectory() as folder:
+        few, many = (record(build, folder, jobs) for jobs in (SMALL_JOBS, 10 * SMALL_JOBS))
+        for _ in range(ROUNDS):  # a shared host's speed wanders, so each has its own baseline
+            (before, small_mib), (large, large_mib) = cost(build, few), cost(build, many)
+            small = (before + cost(build, few)[0]) / 2
+            rounds.append((large / small, small, large))
+    growth, small, large = sorted(rounds)[ROUNDS // 2]
     report("why on 1 million jobs", f"{small:.2f} s, {small_mib:.0f} MiB")
     report("why on 10 million jobs", f"{large:.2f} s, {large_mib:.0f} MiB")
     report("why on 10 million, against 1", f"{growth:.1f}x", "<= 12x", growth <= 12)
