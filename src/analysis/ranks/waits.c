@@ -117,11 +117,11 @@ static struct hindrance hindrance_of(const struct scene *scene, struct part part
     struct hindrance hindrance = {0, part};
     int64_t longest_ns = 0;
     /* A receive is often posted before a send, and awaited after it: look one round further. */
+    const struct collective *start = earlier ? own_of(scene, *earlier) : own;
     uint32_t most = earlier && collective_is_message(own) ? 2 * reach + 1 : reach;
     for (uint32_t back = MIN(MIN(most, part.collective), MAX_LOOK_BACK); back; back--) {
         const struct arrival *each = arrival_of(scene->study, part) - back;
-        if (back > reach && (own - back == own_of(scene, *earlier) ||
-                             (own - back)->idle.to_ns <= own_of(scene, *earlier)->enter_ns))
+        if (back > reach && (own - back == start || (own - back)->idle.to_ns <= start->enter_ns))
             continue;
         hindrance.ns += each->waited_ns;
         if (each->waited_ns > longest_ns) {
