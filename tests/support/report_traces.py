@@ -59,8 +59,9 @@ def hostile():
     events = []
     for pid, name in enumerate(HOSTILE_NAMES, 1):
         events += [
-            {"ph": "M", "name": kind, "pid": pid, "tid": 1, "args": {"name": name}}
-            for kind in ("process_name", "thread_name")
+            {"ph": "M", "name": kind, "pid": pid, "tid": 1, "args": {"name": text}}
+            # A thread with its process's very name is shown by its number.
+            for kind, text in [("process_name", f"of {name}"), ("thread_name", name)]
         ]
         events += [
             span(name, 0, 100 + pid, "layer", pid=pid),
