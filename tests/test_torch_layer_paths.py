@@ -1,0 +1,93 @@
+"""Layers' paths over a whole job: bounded in number, and apart from those of its workers."""
+
+# ruff: noqa: F811 - a test names the fixtures that are imported
+
+import json
+import sys
+
+import pytest
+
+from test_torch import interpreter, pytestmark, python  # noqa: F401 - fixtures
+
+GROWING = """
+    import gc, random, torch, opscope
+    from torch import nn
+
+    class Step(nn.Module):
+        def forward(self, net, program):
+            return net.run(program)
+
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.steps = nn.ModuleList(Step() for _ in range(12))
+
+        def run(self, program):
+            return program and self.steps[program[0]](self, program[1:])
+
+        def forward(self, program):
+            Calling()(self.steps[0], self, [])
+            return self.run(program)
+
+    class Calling(nn.Module):
+        def forward(self, module, *arguments):
+            return module(*arguments)
+
+    net, chance = Net(), random.Random(0)
+    gc.disable()
+    with opscope.profile("out.ops", profile_layers=True):
+        for _ in range(2):
+            for _ in range(3000):
+                net([chance.randrange(12) for _ in range(8)])
+            print(len(gc.get_objects()))
+"""
+
+
+def test_modules_that_call_one_another_at_random_take_bounded_memory(cli, python):
+    first, second = map(int, python(GROWING).stdout.split())
+    assert second - first < 3000
+    spans = json.loads(cli("stats", "out.ops", "--category=layer", "--format=json").stdout)["spans"]
+    assert 12 * 12 < len(spans) < 500
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_loaders_modules_keep_apart_from_the_models(cli, python_script, method):
+    script = python_script(f"""
+        import torch
+        from torch import nn
+
+        class Data(torch.utils.data.Dataset):
+            transform = nn.Sequential(nn.Tanh())
+
+            def __len__(self):
+                return 3
+
+            def __getitem__(self, index):
+                return self.transform(torch.ones(2))
+
+        class Epoch(nn.Module):
+            def forward(self, loader):
+                list(loader)
+
+        if __name__ == "__main__":
+            model = nn.Sequential(nn.Linear(2, 2))
+            loader = torch.utils.data.DataLoader(
+                Data(), num_workers=1, multiprocessing_context={method!r}
+            )
+            for x in loader:
+                model(x)
+            Data()[0]
+            Epoch()(loader)
+    """)
+    cli("run", "-o", "a.ops", "--set", "profile_layers=true", "--", sys.executable, script)
+    rows = json.loads(cli("stats", "a.ops", "--by", "layer", "-f", "json").stdout)["spans"]
+    assert {row["name"]: (row["parent"], row["count"]) for row in rows} == {
+        "Sequential": (None, 3),
+        "0": ("Sequential", 3),
+        "Sequential#2": (None, 1),
+        "Sequential#2.0": ("Sequential#2", 1),
+        "Epoch": (None, 1),
+        "DataLoader": (None, 0),
+        "DataLoader.Sequential": ("DataLoader", 6),
+        "DataLoader.Sequential.0": ("DataLoader.Sequential", 6),
+    }
