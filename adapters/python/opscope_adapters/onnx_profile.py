@@ -45,7 +45,7 @@ def has_room() -> bool:
         say(f"only {len(own)} ONNX Runtime sessions are recorded at once: `ulimit -n` raises that")
         for profile in own:
             profile.has_turned_others_away = True
-        any(profile.mark_cut() for profile in own)
+            profile.mark_cut()
     return False
 
 
@@ -163,12 +163,10 @@ class OwnProfile(Profile):
             self.mark_cut()
             self._part.finish()
 
-    def mark_cut(self) -> bool:
+    def mark_cut(self) -> None:
         if self._part:
             with contextlib.suppress(OSError):
                 self._part.note(cut=1)
-                return True
-        return False
 
     def before_run(self, *, is_async: bool) -> None:
         with self._lock:  # held for long only while the profile is written
