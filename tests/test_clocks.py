@@ -161,6 +161,37 @@ def test_the_truth_is_within_the_stated_uncertainty(cli, tmp_path, style, seed):
     assert not any(clock["contradictions"] for clock in found.values())
 
 
+def rounds_of_messages(shape, ranks):
+    ring = list(zip(ranks, ranks[1:] + ranks[:1], strict=True))
+    if shape == "ring":
+        return [ring]
+    if shape == "halo":
+        return [ring + [pair[::-1] for pair in ring]]
+    tree = [(ranks[(at - 1) // 2], ranks[at]) for at in range(1, len(ranks))]
+    links = tree if shape == "tree" else ring[:-1]
+    return [[pair] for pair in links] + [[pair[::-1]] for pair in reversed(links)]
+
+
+@pytest.mark.parametrize("shape", ["ring", "halo", "pipeline", "tree"])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_neighbours_need_not_be_in_the_order_of_their_ranks(cli, tmp_path, shape, seed):
+    dice, job = random.Random(seed), Job(12, ranks_a_host=1)
+    rounds = rounds_of_messages(shape, dice.sample(range(12), 12))
+    job.work("import", lambda rank: dice.randrange(200_000))
+    job.collective("barrier")
+    for _ in range(60):
+        job.work("layer", lambda rank: 4000 + dice.expovariate(1 / 400))
+        for pairs in rounds:
+            job.exchange(pairs)
+    errors = {
+        rank.host: (dice.uniform(-60_000, 60_000), dice.uniform(-200, 200))
+        for rank in job.ranks
+        if dice.random() < 0.7
+    }
+    found = clocks(cli, *job.write(tmp_path, skewed(errors)))
+    assert assert_within_uncertainty(found, job, skewed(errors)) < MS // 2
+
+
 @pytest.mark.parametrize("style", STYLES)
 def test_clocks_that_nothing_contradicts_are_not_moved(cli, tmp_path, style):
     job = training_job(random.Random(1), 4, 20, style, ranks_a_host=1)

@@ -9,6 +9,7 @@
 #include "analysis/ranks/clock_line.h"
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/heap.h"
 
 #define RESOLUTION_NS 1000.0 /* some tools write whole microseconds */
 
@@ -43,7 +44,20 @@ struct host {
     struct clock_band band; /* where the others take it to be */
     struct violations violations;
     double uncertainty;
-    uint32_t search; /* the last that reached it */
+
+    uint32_t search;       /* the last that reached it */
+    uint32_t found;        /* how many hosts that had reached before */
+    uint32_t links;        /* meetings with the hosts that it has listed */
+    uint32_t last_meeting; /* of those */
+    bool is_listed;
+    bool has_new_links;
+    struct host *next_with_new_links;
+};
+
+/* A host that may be listed next. It has an entry for each time that it gained links. */
+struct candidate {
+    struct host *host;
+    uint32_t links;
 };
 
 struct fit {
@@ -54,6 +68,7 @@ struct fit {
     struct presence *presences; /* by meeting */
     uint32_t *searches;         /* by meeting: the last that went through it */
     uint32_t search_count;
+    struct candidate *candidates; /* with room for every visit */
     struct evidence evidence;
 
     /* The group of hosts that is being fitted. */
@@ -145,28 +160,84 @@ static bool list_visits(struct fit *fit, size_t host_count)
                            presence_of(fit, meeting->parts[at])))
                 return false;
     }
-    return true;
+    size_t visit_count = 0;
+    for (size_t i = 0; i < host_count; i++)
+        visit_count += fit->hosts[i].visit_count;
+    fit->candidates = calloc(visit_count + 1, sizeof *fit->candidates);
+    return fit->candidates != NULL;
 }
 
-/* Lists the hosts that meetings link to one, the nearest first. */
+/* ---- Groups ---- */
+
+struct search {
+    uint32_t number;
+    uint32_t found;
+    struct host *with_new_links;
+};
+
+static void reach(struct search *search, struct host *host)
+{
+    if (host->search == search->number)
+        return;
+    host->search = search->number;
+    host->found = search->found++;
+    host->links = 0;
+    host->is_listed = false;
+}
+
+static void link_members(struct fit *fit, struct search *search, uint32_t number)
+{
+    const struct meeting *meeting = &fit->matching->meetings[number];
+    if (fit->searches[number] == search->number)
+        return;
+    fit->searches[number] = search->number;
+    for (size_t i = 0; i < meeting->part_count; i++) {
+        struct host *host = host_of(fit, meeting->parts[i]);
+        reach(search, host);
+        if (host->is_listed || (host->links && host->last_meeting == number))
+            continue;
+        host->links++;
+        host->last_meeting = number;
+        if (!host->has_new_links) {
+            host->has_new_links = true;
+            host->next_with_new_links = search->with_new_links;
+            search->with_new_links = host;
+        }
+    }
+}
+
+static bool is_better_linked(struct candidate a, struct candidate b)
+{
+    return a.links != b.links ? a.links > b.links : a.host->found < b.host->found;
+}
+
+/* Lists the hosts that meetings link to one. Next comes the one that met those before it most
+ * often: a barrier at the start makes all hosts neighbours, but says too little to place one by. */
 static void find_group(struct fit *fit, struct host *reference)
 {
-    uint32_t search = reference->search = ++fit->search_count;
-    fit->reference = fit->order[0] = reference;
-    fit->count = 1;
-    for (size_t next = 0; next < fit->count; next++) {
-        const struct host *host = fit->order[next];
-        for (const struct visit *visit = host->visits; visit < host->visits + host->visit_count;
-             visit++) {
-            const struct meeting *meeting = &fit->matching->meetings[visit->meeting];
-            for (size_t i = 0; fit->searches[visit->meeting] != search && i < meeting->part_count;
-                 i++) {
-                struct host *other = host_of(fit, meeting->parts[i]);
-                if (other->search != search)
-                    fit->order[fit->count++] = other;
-                other->search = search;
-            }
-            fit->searches[visit->meeting] = search;
+    struct search search = {.number = ++fit->search_count};
+    struct candidate *heap = fit->candidates;
+    reach(&search, reference);
+    fit->reference = reference;
+    fit->count = 0;
+    heap[0] = (struct candidate){reference, 0};
+    for (size_t waiting = 1; waiting;) {
+        struct host *host = heap[0].host;
+        struct candidate last = heap[--waiting];
+        HEAP_REPLACE_FIRST(heap, waiting, last, is_better_linked);
+        if (host->is_listed)
+            continue;
+        host->is_listed = true;
+        fit->order[fit->count++] = host;
+        search.with_new_links = NULL;
+        for (size_t at = 0; at < host->visit_count; at++)
+            link_members(fit, &search, host->visits[at].meeting);
+        for (struct host *other = search.with_new_links; other;
+             other = other->next_with_new_links) {
+            struct candidate candidate = {other, other->links};
+            other->has_new_links = false;
+            HEAP_ADD(heap, waiting, candidate, is_better_linked);
+            waiting++;
         }
     }
 }
@@ -515,6 +586,7 @@ bool clocks_fit(struct clocks *clocks, const struct matching *matching, bool is_
     free(fit.order);
     free(fit.presences);
     free(fit.searches);
+    free(fit.candidates);
     free(fit.evidence.floors.items);
     free(fit.evidence.ceilings.items);
     return ok;
