@@ -172,15 +172,13 @@ def rounds_of_messages(shape, ranks):
     return [[pair] for pair in links] + [[pair[::-1]] for pair in reversed(links)]
 
 
-@pytest.mark.parametrize("shape", ["ring", "halo", "pipeline", "tree"])
-@pytest.mark.parametrize("seed", SEEDS)
-def test_neighbours_need_not_be_in_the_order_of_their_ranks(cli, tmp_path, shape, seed):
-    dice, job = random.Random(seed), Job(12, ranks_a_host=1)
-    rounds = rounds_of_messages(shape, dice.sample(range(12), 12))
+def job_of_neighbours(dice, size, rounds):
+    """The job, which meets as a whole only at its start, and its hosts' wrong clocks."""
+    job = Job(size, ranks_a_host=1)
     job.work("import", lambda rank: dice.randrange(200_000))
     job.collective("barrier")
     for _ in range(60):
-        job.work("layer", lambda rank: 4000 + dice.expovariate(1 / 400))
+        job.work("layer", lambda rank: 4000 * (1 + dice.expovariate(1) * 0.1))
         for pairs in rounds:
             job.exchange(pairs)
     errors = {
@@ -188,8 +186,26 @@ def test_neighbours_need_not_be_in_the_order_of_their_ranks(cli, tmp_path, shape
         for rank in job.ranks
         if dice.random() < 0.7
     }
-    found = clocks(cli, *job.write(tmp_path, skewed(errors)))
-    assert assert_within_uncertainty(found, job, skewed(errors)) < MS // 2
+    return job, skewed(errors)
+
+
+@pytest.mark.parametrize("shape", ["ring", "halo", "pipeline", "tree"])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_neighbours_need_not_be_in_the_order_of_their_ranks(cli, tmp_path, shape, seed):
+    dice = random.Random(seed)
+    job, clock = job_of_neighbours(dice, 12, rounds_of_messages(shape, dice.sample(range(12), 12)))
+    found = clocks(cli, *job.write(tmp_path, clock))
+    assert assert_within_uncertainty(found, job, clock) < MS // 2
+
+
+# The first two lead the fit to drifts of thousands of parts a million.
+@pytest.mark.parametrize("seed", [100, 200, *SEEDS])
+def test_groups_that_met_only_once_are_within_the_stated_uncertainty(cli, tmp_path, seed):
+    dice, ranks = random.Random(seed), list(range(8))
+    dice.shuffle(ranks)
+    rounds = rounds_of_messages("ring", ranks[:4]) + rounds_of_messages("ring", ranks[4:])
+    job, clock = job_of_neighbours(dice, 8, rounds)
+    assert_within_uncertainty(clocks(cli, *job.write(tmp_path, clock)), job, clock)
 
 
 @pytest.mark.parametrize("style", STYLES)

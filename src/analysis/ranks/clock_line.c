@@ -243,8 +243,10 @@ struct clock_band line_band(struct clock_line line, const struct evidence *evide
     ease(line, evidence->floors, 1);
     ease(line, evidence->ceilings, -1);
     struct evidence plain = {evidence->floors, evidence->ceilings, 0};
-    double least = fmin(first_drift(&plain, line.drift - UNSEEN_DRIFT, line.drift), line.drift);
-    double most = fmax(first_drift(&plain, line.drift + UNSEEN_DRIFT, line.drift), line.drift);
+    /* Sparse evidence may have led to a wild drift, so those around none count too. */
+    double lowest = MIN(line.drift, 0) - UNSEEN_DRIFT, highest = MAX(line.drift, 0) + UNSEEN_DRIFT;
+    double least = fmin(first_drift(&plain, lowest, line.drift), line.drift);
+    double most = fmax(first_drift(&plain, highest, line.drift), line.drift);
     struct slit flat = slit_for(&plain, least), steep = slit_for(&plain, most);
     return (struct clock_band){
         line_through(from, steep.low.ns + most * from, to, flat.low.ns + least * to),
