@@ -2,9 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/file.h>
-#include <sys/statfs.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -13,8 +11,6 @@ void output_init(struct output *output, struct held_file file, const char *path)
 {
     struct stat status;
     *output = (struct output){.file = file};
-    struct statfs system;
-    output->is_on_ext4 = fstatfs(file.fd, &system) == 0 && system.f_type == EXT4_SUPER_MAGIC;
     output->is_device = held_file_stat(&file, &status) && !S_ISREG(status.st_mode);
     text_copy(output->path, sizeof output->path, text_of(path));
 }
@@ -39,16 +35,6 @@ static bool cut_to(struct output *output, uint64_t size)
     return output->is_device || output->gzip || ftruncate(output->file.fd, (off_t)size) == 0;
 }
 
-/* ext4 would account for each block by itself. Elsewhere, asking first can cost a round trip, or
- * turn compression off. */
-static bool write_at_end(const struct output *output, const void *bytes, size_t size)
-{
-    enum { WORTH_RESERVING_BYTES = 128 * KIB };
-    if (output->is_on_ext4 && size >= WORTH_RESERVING_BYTES)
-        fallocate(output->file.fd, FALLOC_FL_KEEP_SIZE, (off_t)output->size, (off_t)size);
-    return file_write_at(output->file.fd, output->size, bytes, size);
-}
-
 bool output_append(struct output *output, const void *bytes, size_t size, size_t tail_size)
 {
     if (output->gzip) {
@@ -56,7 +42,7 @@ bool output_append(struct output *output, const void *bytes, size_t size, size_t
             return fail(output, errno);
     } else if (!held_file_revive(&output->file, output->path)) {
         return fail(output, errno);
-    } else if (!write_at_end(output, bytes, size)) {
+    } else if (!file_write_at(output->file.fd, output->size, bytes, size)) {
         int cause = errno;
         cut_to(output, output->size_with_tail);
         return fail(output, cause);

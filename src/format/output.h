@@ -13,7 +13,6 @@ struct output {
     struct held_file file;
     struct gzip_file *gzip; /* if set, nothing can be taken back or patched */
     bool is_device;
-    bool is_on_ext4;
     uint64_t size;           /* of what is final */
     uint64_t size_with_tail; /* of the file */
     bool failed;             /* stays until the owner clears it */
