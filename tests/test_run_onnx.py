@@ -189,6 +189,69 @@ def test_many_sessions_leave_the_script_its_descriptors(cli, tmp_path):
     assert (counts(stats)["Sin"], stats["complete"]) == (4, False)
 
 
+def test_a_session_that_a_forked_worker_turns_away_makes_the_trace_incomplete(cli, tmp_path):
+    script = """
+        import resource
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        kept = [ort.InferenceSession(model("Sin"), options) for _ in range(4)]
+        infer(kept[0])
+        worker = multiprocessing.get_context("fork").Process(
+            target=lambda: infer(ort.InferenceSession(model("Cos"), options)))
+        worker.start()
+        worker.join()
+    """
+    cli("run", sys.executable, write_script(tmp_path, MODELS, script))
+    stats = stats_of(cli, "profile.ops")
+    assert (counts(stats)["Sin"], counts(stats).get("Cos"), stats["complete"]) == (1, None, False)
+
+
+@pytest.mark.parametrize("closer", ["parent", "child"])
+def test_closing_descriptors_beside_a_fork_loses_no_run(cli, tmp_path, closer):
+    script = f"""
+        session = ort.InferenceSession(model("Sin"), options)
+        infer(session, 3)
+        if "{closer}" == "parent":
+            os.closerange(3, 100)
+        if os.fork() == 0:
+            os.closerange(3, 100)
+            infer(session, 50)
+            sys.exit()
+        os.wait()
+        infer(session)
+    """
+    cli("run", sys.executable, write_script(tmp_path, MODELS, script))
+    stats = stats_of(cli, "profile.ops")
+    assert (counts(stats)["Sin"], stats["complete"]) == (54, True)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_complete"),
+    [("del session", "del binding", True), ("pass", "infer(session); del session, binding", False)],
+)
+def test_a_worker_that_reuses_descriptors_keeps_its_own_files(
+    cli, tmp_path, before, after, is_complete
+):
+    script = f"""
+        session = ort.InferenceSession(model("Sin"), options)
+        infer(session, 3)
+        binding = session.io_binding()
+        if os.fork() == 0:
+            {before}
+            os.closerange(3, 100)
+            files = [open(f"{{n}}.txt", "w") for n in range(20)]
+            {after}
+            for file in files:
+                file.write("mine")
+                file.flush()
+            sys.exit()
+        os.wait()
+    """
+    cli("run", sys.executable, write_script(tmp_path, MODELS, script))
+    assert [path.read_text() for path in tmp_path.glob("*.txt")] == ["mine"] * 20
+    stats = stats_of(cli, "profile.ops")
+    assert (counts(stats)["Sin"], stats["complete"]) == (3, is_complete)
+
+
 def test_an_unhashable_session_with_its_own_profile_in_a_script_that_moves(cli, tmp_path):
     script = """
         class Session(ort.InferenceSession):

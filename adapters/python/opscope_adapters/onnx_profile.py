@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import functools
 import os
 import resource
 import shutil
@@ -26,6 +27,7 @@ EVENTS_BESIDES_NODES = 2
 DESCRIPTORS_FOR_A_SESSION = 16  # of the limit
 PATIENCE_S = 30.0
 LULL_PATIENCE_S = 1.0
+CLOSED_WARNING = "the program closed ONNX Runtime's profile, so this session's events are lost"
 
 live: set[Profile] = set()  # those whose sessions still hold their events
 
@@ -37,16 +39,28 @@ def new_part(settings: RunSettings) -> RuntimePart:
 
 def has_room() -> bool:
     """Each session takes two descriptors, and most of those must be left to the program."""
-    own = [profile for profile in tuple(live) if isinstance(profile, OwnProfile)]
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    if len(own) < limit // DESCRIPTORS_FOR_A_SESSION:
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // DESCRIPTORS_FOR_A_SESSION
+    if sum(profile.holds_descriptors() for profile in tuple(live)) < most:
         return True
-    if not any(profile.has_turned_others_away for profile in own):
-        say(f"only {len(own)} ONNX Runtime sessions are recorded at once: `ulimit -n` raises that")
-        for profile in own:
-            profile.has_turned_others_away = True
-            profile.mark_cut()
+    _note_turning_away(most)
     return False
+
+
+@functools.lru_cache(maxsize=None)
+def _note_turning_away(most: int) -> None:
+    say(f"only {most} ONNX Runtime sessions are recorded at once: `ulimit -n` raises that")
+    _mark_trace_incomplete()
+
+
+def _mark_trace_incomplete() -> None:
+    """In a part of its own, since a forked worker has none for the sessions that it inherits."""
+    with contextlib.suppress(OSError):
+        part = RuntimePart("onnxruntime", cut=1)
+        try:
+            with open(os.path.join(part.folder, "events.json"), "w") as events:
+                events.write("[]")  # readers pass over a part that has no such file
+        finally:
+            part.finish()
 
 
 class Output(HeldFile):
@@ -92,6 +106,9 @@ class Profile:
         self._session = None
         live.discard(self)
 
+    def holds_descriptors(self) -> bool:
+        return False
+
     def before_run(self, *, is_async: bool) -> None:
         pass
 
@@ -116,7 +133,6 @@ class OwnProfile(Profile):
         self._lock = threading.Condition()
         self._runs = 0  # ending the profile during one would make that run fail
         self._has_async_runs = False
-        self.has_turned_others_away = False
         self._lull_deadline = 0.0
         self._output = _find_open_file(part.folder)
         part.note(base_ns=session.get_profiling_start_time_ns)
@@ -137,6 +153,17 @@ class OwnProfile(Profile):
         finally:
             self._lock.release()
 
+    def release(self) -> None:
+        self.end()
+        if not self._part and not self._is_ended:
+            # Inherited and unused. A binding may keep it until its descriptor is the program's.
+            self._is_ended = True
+            self._session.end_profiling()
+        super().release()
+
+    def holds_descriptors(self) -> bool:
+        return not self._is_ended
+
     def _has_output(self) -> bool:
         """If the program has closed the runtime's descriptor, tries to get that number back."""
         if not self._output or self._output.is_ours():
@@ -150,6 +177,8 @@ class OwnProfile(Profile):
                     os.close(opened)
                 if moved != self._output.fd:
                     os.close(moved)
+                    return False
+            self._output = Output(self._output.fd, self._output.path)
         return self._output.is_ours()
 
     def _abandon(self) -> None:
@@ -159,11 +188,11 @@ class OwnProfile(Profile):
         self._is_ended = True
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._session))
         if self._part:
-            say("the program closed ONNX Runtime's profile, so this session's events are lost")
-            self.mark_cut()
+            say(CLOSED_WARNING)
+            self._mark_cut()
             self._part.finish()
 
-    def mark_cut(self) -> None:
+    def _mark_cut(self) -> None:
         if self._part:
             with contextlib.suppress(OSError):
                 self._part.note(cut=1)
@@ -209,7 +238,7 @@ class OwnProfile(Profile):
                 f"ONNX Runtime keeps its events in memory, and has about {MOST_EVENTS:,} now: "
                 "this session's later runs are not recorded"
             )
-            self.mark_cut()
+            self._mark_cut()
             self.end()
 
     def after_fork(self) -> None:
@@ -219,11 +248,17 @@ class OwnProfile(Profile):
         if self._part:
             self._part.let_go()
         self._part = None
-        if not self._is_ended:
+        if self._output and not self._is_ended:
+            self._output.path = os.devnull  # even if the program has closed the descriptor
             self._redirect(os.devnull)
 
     def _take_own_file(self) -> None:
-        if not self._output or not self._output.is_ours():
+        if not self._output:
+            return
+        if not self._has_output():  # first, or the part's lock might take its number
+            self._abandon()
+            say(CLOSED_WARNING)
+            _mark_trace_incomplete()
             return
         self._part = new_part(RunSettings())
         self._part.note(base_ns=self._session.get_profiling_start_time_ns, since_ns=time.time_ns())
