@@ -50,6 +50,69 @@ def test_modules_that_call_one_another_at_random_take_bounded_memory(cli, python
     assert 12 * 12 < len(spans) < 500
 
 
+RECURSIVE = """
+    import torch, opscope
+    from torch import nn
+
+    class Branch(nn.Module):
+        def forward(self, tree, x, depth):
+            return tree(x, depth - 1)
+
+    class Tree(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.left, self.right, self.fc = Branch(), Branch(), nn.Linear(2, 2)
+
+        def forward(self, x, depth):
+            if depth:
+                x = self.left(self, x, depth) + self.right(self, x, depth)
+            return self.fc(x)
+
+    class Shrub(Tree):
+        pass
+
+    class Loss(nn.Module):
+        def forward(self, tree, x):
+            return tree(x, 1)
+
+    class Outer(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.tree = Tree()
+
+        def forward(self, x):
+            return Loss()(self.tree, x)
+
+    x, outer, shrub = torch.ones(2), Outer(), Shrub()
+"""
+
+
+def calls_of_linear_layers(cli, file):
+    spans = json.loads(cli("stats", file, "--category=layer", "--format=json").stdout)["spans"]
+    return sum(span["count"] for span in spans if span["name"].endswith("fc"))
+
+
+def test_recursion_under_a_temporary_module_keeps_its_rows_at_every_step(cli, python):
+    steps = """
+    with opscope.profile("out.ops", profile_layers=True):
+        for _ in range(1500):
+            outer(x)
+    """
+    assert "too many paths" not in python(RECURSIVE + steps).stderr
+    assert calls_of_linear_layers(cli, "out.ops") == 1500 * 3
+
+
+def test_a_model_that_meets_a_bound_says_so_and_costs_no_other_its_rows(cli, python):
+    both = """
+    with opscope.profile("deep.ops", profile_layers=True):
+        Tree()(x, 11)
+    with opscope.profile("shallow.ops", profile_layers=True):
+        shrub(x, 2)
+    """
+    assert python(RECURSIVE + both).stderr.count("too many paths") == 1
+    assert calls_of_linear_layers(cli, "shallow.ops") == 7
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_loaders_modules_keep_apart_from_the_models(cli, python_script, method):
     script = python_script(f"""

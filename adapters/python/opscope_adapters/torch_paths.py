@@ -7,9 +7,11 @@ call has a path under each, and a layer's total is the sum of the paths under it
 from __future__ import annotations
 
 import weakref
+from collections import defaultdict
 from types import ModuleType
 from typing import Any, Callable, Tuple
 
+from .library import say
 from .torch_callers import calling_methods
 from .torch_models import Home, Models, Place
 from .torch_modules import Route, children, class_name, holds_directly, walk
@@ -17,6 +19,7 @@ from .torch_modules import Route, children, class_name, holds_directly, walk
 Names = Tuple[int, int]  # interned, forward and backward
 
 # Modules may call one another in any order. What lies beyond these bounds is part of its caller.
+# Each outermost layer has its own, so that one tangled model costs no other its rows.
 _MAX_DETOURS = 8
 _MAX_PATHS_PAST_ONE_DETOUR = 8192
 _MAX_PATHS_PAST_SEVERAL = 256
@@ -27,11 +30,28 @@ def _nowhere() -> None:
     """Stands for a weak reference. A layer with no anchor is named anew at each call."""
 
 
+class _Budget:
+    def __init__(self) -> None:
+        self._past_one_detour: set[str] = set()
+        self._past_several: set[str] = set()
+        self.kept_folds = 0
+
+    def has_room(self, path: str, detours: int) -> bool:
+        if not detours:
+            return True
+        paths = self._past_one_detour if detours == 1 else self._past_several
+        if len(paths) < (_MAX_PATHS_PAST_ONE_DETOUR if detours == 1 else _MAX_PATHS_PAST_SEVERAL):
+            paths.add(path)
+        return path in paths
+
+
 class Layer(Place):
     __slots__ = (
+        "budget",
         "callees",
         "detours",
         "home",
+        "is_kept_fold",
         "is_rest",
         "names",
         "rest",
@@ -39,8 +59,13 @@ class Layer(Place):
         "within",
     )
 
+    budget: _Budget
+
     def __init__(self, module: Any, caller: Layer | None) -> None:
         self.callees: dict[int, Layer] = {}
+        self.is_kept_fold = False
+        if caller:
+            self.budget = caller.budget
         self.module, self.anchor, self.route = weakref.ref(module), _nowhere, ()
         self.names: Names = (0, 0)
         self.home: Callable[[], Home | None] = _nowhere  # of an outermost layer
@@ -54,6 +79,8 @@ class Layer(Place):
 
     def __del__(self) -> None:
         self.callees.clear()  # each refers to the dict, and the program may have no collector
+        if self.is_kept_fold:
+            self.budget.kept_folds -= 1
 
     def is_within(self, module_or_class: object) -> bool:
         """A checkpoint is repeated when its callers may have died, and left their ids to others."""
@@ -66,9 +93,8 @@ class Paths:
         self._containers = (torch.nn.ModuleList, torch.nn.ModuleDict)  # these are never called
         self._models = Models(torch, "")
         self._outermost: dict[int, Layer] = {}
-        self._past_one_detour: set[str] = set()
-        self._past_several: set[str] = set()
-        self._kept_folds = 0
+        self._budgets: defaultdict[str, _Budget] = defaultdict(_Budget)  # by outermost path
+        self._has_met_a_bound = False
 
     def name(self, module: Any, caller: Layer | None) -> Layer | None:
         """For a call that is not among the caller's `callees`. None if it is no layer."""
@@ -95,12 +121,17 @@ class Paths:
         if home is None:
             if self._only_regroups(module):
                 return None
-            return self._with_path(Layer(module, None), self._models.prefix + class_name(module))
+            return self._new_outermost(module, self._models.prefix + class_name(module))
         layer = self._outermost.get(id(module))
         if layer is None or layer.home() is not home:
-            layer = self._with_path(Layer(module, None), home.path)
+            layer = self._new_outermost(module, home.path)
             layer.home, layer.prefix = weakref.ref(home), home.prefix
             layer.keep_in(self._outermost, module)
+        return layer
+
+    def _new_outermost(self, module: Any, path: str) -> Layer:
+        layer = self._with_path(Layer(module, None), path)
+        layer.budget = self._budgets[path]
         return layer
 
     def _find_home(self, module: Any) -> Home | None:
@@ -161,10 +192,11 @@ class Paths:
         layer = Layer(module, caller)
         layer.anchor, layer.route = caller.module, route
         layer.set_path(caller, path)
-        if self._has_room(layer.path, layer.detours):
+        if caller.budget.has_room(layer.path, layer.detours):
             layer.names = self._intern(layer.path)
         else:
             layer.names, layer.is_rest = caller.names, True
+            self._note_bound(caller)
         layer.keep_in(caller.callees, module)
 
     def _name_outsider(self, module: Any, caller: Layer) -> Layer | None:
@@ -175,7 +207,7 @@ class Paths:
         if home is None and caller.is_within(type(module)):
             return self._fold(module, caller)
         path = f"{caller.path}.{self._label(home, caller) if home else class_name(module)}"
-        if not self._has_room(path, caller.detours + 1):
+        if not caller.budget.has_room(path, caller.detours + 1):
             return self._rest_of(caller, module)
         layer = caller.callees.get(id(module))
         if layer is None or layer.path != path:
@@ -195,28 +227,30 @@ class Paths:
             path = f"{home.design.path}.{path}"
         return path[len(self._models.prefix) :]
 
-    def _has_room(self, path: str, detours: int) -> bool:
-        if not detours:
-            return True
-        paths = self._past_one_detour if detours == 1 else self._past_several
-        if len(paths) < (_MAX_PATHS_PAST_ONE_DETOUR if detours == 1 else _MAX_PATHS_PAST_SEVERAL):
-            paths.add(path)
-        return path in paths
+    def _note_bound(self, caller: Layer) -> None:
+        if not self._has_met_a_bound:
+            self._has_met_a_bound = True
+            say(
+                "modules that their callers do not hold have made too many paths, so some count "
+                f"as part of their callers, first under '{caller.path}'"
+            )
 
     def _rest_of(self, caller: Layer, module: Any) -> Layer:
         if caller.rest is None:
             rest = self._fold(module, caller)
             rest.is_rest = True
             caller.rest = rest
+            self._note_bound(caller)
         return caller.rest
 
     def _name_recursion(self, module: Any, caller: Layer) -> Layer:
         layer = caller.callees.get(id(module))
         if layer is None or layer.names != caller.names:
-            if self._kept_folds == _MAX_KEPT_FOLDS:
+            if caller.budget.kept_folds >= _MAX_KEPT_FOLDS:
                 return self._rest_of(caller, module)
-            self._kept_folds += 1
+            caller.budget.kept_folds += 1
             layer = self._fold(module, caller)
+            layer.is_kept_fold = True
             layer.keep_in(caller.callees, module)
         return layer
 
