@@ -220,6 +220,25 @@ def test_a_master_makes_no_ordinary_worker_a_straggler(ranks, slow, planning):
     assert ranks(job)["stragglers"] == ([slow] if slow else [])
 
 
+@pytest.mark.parametrize("hidden", [50_000, 60_000])
+def test_a_slow_worker_is_not_excused_by_another_that_it_hides(ranks, hidden):
+    job, workers = Job(8), range(1, 8)
+    for _ in range(30):
+        job.exchange([(0, worker) for worker in workers])
+        job.work("task", lambda rank: {2: 60_000, 5: hidden}.get(rank, 10_000), workers)
+        job.exchange([(worker, 0) for worker in workers])
+    assert ranks(job)["stragglers"] == [2]
+
+
+def test_a_rank_is_late_for_a_wait_that_is_charged_to_a_later_one(ranks):
+    job = Job(8)
+    for _ in range(30):
+        job.work("solve", lambda rank: {0: 50_000, 2: 48_000, 4: 50_000}.get(rank, 10_000))
+        job.halo()
+    # Rank 2 gains 2 ms a step on the slowest, until its neighbours no longer wait for it.
+    assert column_us(ranks(job), "late_ns")[2] == sum(range(38_000 - 2_000, 0, -2_000))
+
+
 @pytest.mark.parametrize("kind", ["scatter", "other"])
 def test_a_slow_root_is_late_and_a_slower_rank_that_nobody_awaits_is_not(ranks, kind):
     job = Job(4)

@@ -1,6 +1,6 @@
 /* A message compares two ranks, which may have different roles: every worker is late for an idle
  * master. So that lateness counts only as far as a worker worked longer than the median rank.
- * And the worker that a master hears first is no straggler if another works as long. */
+ * And the worker that a master hears first is no straggler if most others work as long. */
 #include <stdlib.h>
 
 #include "analysis/ranks/study.h"
@@ -67,9 +67,8 @@ void excuse_workers(struct study *study, struct keyed *scratch)
 /* ---- After the verdict ---- */
 
 struct standing {
-    int64_t
-        busiest_partner_ns; /* the most work of a rank that it meets, and that is no straggler */
-    int64_t ordinary_ns;    /* of its own lateness, that which its fellows could have had too */
+    int64_t typical_partner_ns; /* the median work of those that it meets, stragglers aside */
+    int64_t ordinary_ns;        /* of its own lateness, that which its fellows could have had too */
 };
 
 static uint32_t row_of(const struct study *study, struct part part)
@@ -83,16 +82,47 @@ static bool is_message_between_two(const struct study *study, const struct meeti
            collective_is_message(part_collective(study->set, meeting->parts[0]));
 }
 
+static int compare_by_index(const void *left, const void *right)
+{
+    const struct keyed *a = left, *b = right;
+    return COMPARE(a->index, b->index);
+}
+
+static bool find_typical_partners(const struct study *study, struct standing *standings)
+{
+    const struct matching *matching = &study->matching;
+    struct keyed *partners = calloc(2 * matching->meeting_count + 1, sizeof *partners);
+    if (!partners)
+        return false;
+    size_t count = 0;
+    for (size_t i = 0; i < matching->meeting_count; i++) {
+        const struct meeting *meeting = &matching->meetings[i];
+        for (size_t side = 0; side < 2 && is_message_between_two(study, meeting); side++) {
+            uint32_t row = row_of(study, meeting->parts[side]);
+            if (!study->report->rows[row].is_straggler)
+                partners[count++] = (struct keyed){study->ranks[row].worked_ns,
+                                                   row_of(study, meeting->parts[!side])};
+        }
+    }
+    qsort(partners, count, sizeof *partners, compare_by_index);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && partners[end].index == partners[first].index)
+            end++;
+        struct keyed median = sort_for_median(partners + first, end - first);
+        standings[median.index].typical_partner_ns = median.key;
+    }
+    free(partners);
+    return true;
+}
+
 static void weigh_message(const struct study *study, const struct meeting *meeting,
-                          struct standing *standings, bool knows_partners)
+                          struct standing *standings)
 {
     for (size_t side = 0; side < 2; side++) {
         uint32_t row = row_of(study, meeting->parts[side]);
-        int64_t worked_ns = study->ranks[row].worked_ns;
-        int64_t *fellow_ns = &standings[row_of(study, meeting->parts[!side])].busiest_partner_ns;
-        if (!study->report->rows[row].is_straggler)
-            *fellow_ns = MAX(*fellow_ns, worked_ns);
-        else if (knows_partners && worked_ns - *fellow_ns < study->report->rows[row].late_ns / 4)
+        const struct rank_row *own = &study->report->rows[row];
+        int64_t fellow_ns = standings[row_of(study, meeting->parts[!side])].typical_partner_ns;
+        if (own->is_straggler && study->ranks[row].worked_ns - fellow_ns < own->late_ns / 4)
             saturating_add(&standings[row].ordinary_ns,
                            arrival_of(study, meeting->parts[side])->late_ns);
     }
@@ -102,13 +132,16 @@ bool acquit_workers(struct study *study)
 {
     struct ranks_report *report = study->report;
     const struct matching *matching = &study->matching;
+    if (!report->straggler_count)
+        return true;
     struct standing *standings = calloc(report->row_count + 1, sizeof *standings);
-    if (!standings)
+    if (!standings || !find_typical_partners(study, standings)) {
+        free(standings);
         return false;
-    for (int pass = 0; pass < 2 && report->straggler_count; pass++)
-        for (size_t i = 0; i < matching->meeting_count; i++)
-            if (is_message_between_two(study, &matching->meetings[i]))
-                weigh_message(study, &matching->meetings[i], standings, pass);
+    }
+    for (size_t i = 0; i < matching->meeting_count; i++)
+        if (is_message_between_two(study, &matching->meetings[i]))
+            weigh_message(study, &matching->meetings[i], standings);
     for (size_t row = 0; row < report->row_count; row++) {
         if (standings[row].ordinary_ns > report->rows[row].late_ns / 2) {
             report->rows[row].is_straggler = false;

@@ -167,7 +167,7 @@ static struct waiting charge_waits(const struct scene *scene)
         struct part part = scene->meeting->parts[i];
         const struct collective *own = own_of(scene, part);
         const struct part *awaited = awaited_by(scene, part);
-        if (!awaited || !arrival_of(scene->study, part)->awaited_ns)
+        if (!awaited)
             continue;
         int64_t *counted_ns = &scene->study->processes[part.process].waited_until_ns;
         int64_t until_ns = MIN(arrived_at(scene, *awaited), own->idle.to_ns);
@@ -175,7 +175,8 @@ static struct waiting charge_waits(const struct scene *scene)
         if (until_ns > own->idle.from_ns)
             waiting = (struct waiting){MAX(waiting.longest_ns, until_ns - own->idle.from_ns),
                                        MAX(waiting.until_ns, arrived_at(scene, *awaited))};
-        if (waited_ns <= 0)
+        /* A rank is late for a call even if a still later one is charged with it. */
+        if (waited_ns <= 0 || !arrival_of(scene->study, part)->awaited_ns)
             continue;
         *counted_ns = until_ns;
         arrival_of(scene->study, part)->waited_ns = waited_ns;
