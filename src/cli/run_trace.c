@@ -161,7 +161,7 @@ bool run_trace_check(struct run_trace *trace, const char *journal_dir)
         return false;
     }
     if (journal_count_other_users(journal_dir, trace->id)) {
-        say("some processes became another user, and their events are not in the trace. To record "
+        say("some processes became another user, and the trace may lack their events. To record "
             "them, run opscope as that user");
         mark_incomplete(path);
     }
