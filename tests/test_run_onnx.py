@@ -252,6 +252,24 @@ def test_a_worker_that_reuses_descriptors_keeps_its_own_files(
     assert (counts(stats)["Sin"], stats["complete"]) == (3, is_complete)
 
 
+@pytest.mark.parametrize("use", ["pass", "infer(session)"])
+def test_a_daemon_keeps_its_own_dev_null(cli, tmp_path, use):
+    script = f"""
+        session = ort.InferenceSession(model("Sin"), options)
+        infer(session)
+        if os.fork() == 0:
+            os.closerange(3, 100)
+            nulls = [os.open(os.devnull, os.O_WRONLY) for _ in range(20)]
+            {use}
+            del session
+            print(*{{os.readlink(f"/proc/self/fd/{{fd}}") for fd in nulls}})
+            sys.exit()
+        os.wait()
+    """
+    result = cli("run", sys.executable, write_script(tmp_path, MODELS, script))
+    assert result.stdout == "/dev/null\n"
+
+
 def test_an_unhashable_session_with_its_own_profile_in_a_script_that_moves(cli, tmp_path):
     script = """
         class Session(ort.InferenceSession):

@@ -27,6 +27,7 @@ EVENTS_BESIDES_NODES = 2
 DESCRIPTORS_FOR_A_SESSION = 16  # of the limit
 PATIENCE_S = 30.0
 LULL_PATIENCE_S = 1.0
+NOWHERE = ""
 CLOSED_WARNING = "the program closed ONNX Runtime's profile, so this session's events are lost"
 
 live: set[Profile] = set()  # those whose sessions still hold their events
@@ -169,7 +170,7 @@ class OwnProfile(Profile):
         if not self._output or self._output.is_ours():
             return True
         with contextlib.suppress(OSError):
-            opened = os.open(self._output.path, os.O_WRONLY)
+            opened = _open_output(self._output.path)
             if opened != self._output.fd:
                 try:
                     moved = fcntl.fcntl(opened, fcntl.F_DUPFD_CLOEXEC, self._output.fd)
@@ -249,8 +250,8 @@ class OwnProfile(Profile):
             self._part.let_go()
         self._part = None
         if self._output and not self._is_ended:
-            self._output.path = os.devnull  # even if the program has closed the descriptor
-            self._redirect(os.devnull)
+            self._output.path = NOWHERE  # even if the program has closed the descriptor
+            self._redirect(NOWHERE)
 
     def _take_own_file(self) -> None:
         if not self._output:
@@ -266,9 +267,21 @@ class OwnProfile(Profile):
 
     def _redirect(self, path: str) -> None:
         if self._output and self._output.is_ours():
-            with open(path, "wb") as file:
-                os.dup2(file.fileno(), self._output.fd, inheritable=False)
-                self._output = Output(self._output.fd, path)
+            opened = _open_output(path, os.O_CREAT)
+            try:
+                os.dup2(opened, self._output.fd, inheritable=False)
+            finally:
+                os.close(opened)
+            self._output = Output(self._output.fd, path)
+
+
+def _open_output(path: str, flags: int = 0) -> int:
+    if path != NOWHERE:
+        return os.open(path, os.O_WRONLY | flags, 0o666)
+    # It takes no writes. Unlike /dev/null, it cannot be mistaken for a file of the program's.
+    reading, writing = os.pipe()
+    os.close(writing)
+    return reading
 
 
 def _working_folder() -> str:
