@@ -50,6 +50,33 @@ def test_modules_that_call_one_another_at_random_take_bounded_memory(cli, python
     assert 12 * 12 < len(spans) < 500
 
 
+def test_a_model_with_many_outermost_layers_leaves_names_for_the_rest(cli, python):
+    python("""
+        import random, torch, opscope
+        from torch import nn
+
+        class Step(nn.Module):
+            def forward(self, net, program):
+                return net.run(program)
+
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.steps = nn.ModuleList(Step() for _ in range(100))
+
+            def run(self, program):
+                return program and self.steps[program[0]](self, program[1:])
+
+        net, chance = Net(), random.Random(0)
+        with opscope.profile("out.ops", profile_layers=True):
+            for _ in range(8000):
+                net.run([chance.randrange(100) for _ in range(4)])
+            nn.Sequential(nn.Linear(2, 2))(torch.ones(2))
+    """)
+    spans = json.loads(cli("stats", "out.ops", "--category=layer", "--format=json").stdout)["spans"]
+    assert len(spans) == 100 + 10_240 + 2
+
+
 RECURSIVE = """
     import torch, opscope
     from torch import nn

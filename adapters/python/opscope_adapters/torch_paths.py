@@ -19,30 +19,53 @@ from .torch_modules import Route, children, class_name, holds_directly, walk
 Names = Tuple[int, int]  # interned, forward and backward
 
 # Modules may call one another in any order. What lies beyond these bounds is part of its caller.
-# Each outermost layer has its own, so that one tangled model costs no other its rows.
+# Outermost layers have them by name, so that a tangled one leaves room for the others.
 _MAX_DETOURS = 8
 _MAX_PATHS_PAST_ONE_DETOUR = 8192
 _MAX_PATHS_PAST_SEVERAL = 256
 _MAX_KEPT_FOLDS = 1024
+# A model that is entered through a method has many outermost layers, and the trace few names.
+_MAX_DETOURED_PATHS_IN_ALL = 10240
+_MAX_KEPT_FOLDS_IN_ALL = 4096
 
 
 def _nowhere() -> None:
     """Stands for a weak reference. A layer with no anchor is named anew at each call."""
 
 
+class _Totals:
+    paths = 0
+    kept_folds = 0
+
+
 class _Budget:
-    def __init__(self) -> None:
+    def __init__(self, totals: _Totals) -> None:
+        self._totals = totals
         self._past_one_detour: set[str] = set()
         self._past_several: set[str] = set()
-        self.kept_folds = 0
+        self._kept_folds = 0
 
     def has_room(self, path: str, detours: int) -> bool:
         if not detours:
             return True
         paths = self._past_one_detour if detours == 1 else self._past_several
-        if len(paths) < (_MAX_PATHS_PAST_ONE_DETOUR if detours == 1 else _MAX_PATHS_PAST_SEVERAL):
-            paths.add(path)
-        return path in paths
+        if path in paths:
+            return True
+        most = _MAX_PATHS_PAST_ONE_DETOUR if detours == 1 else _MAX_PATHS_PAST_SEVERAL
+        if len(paths) >= most or self._totals.paths >= _MAX_DETOURED_PATHS_IN_ALL:
+            return False
+        paths.add(path)
+        self._totals.paths += 1
+        return True
+
+    def has_room_for_fold(self) -> bool:
+        return (
+            self._kept_folds < _MAX_KEPT_FOLDS and self._totals.kept_folds < _MAX_KEPT_FOLDS_IN_ALL
+        )
+
+    def count_folds(self, change: int) -> None:
+        self._kept_folds += change
+        self._totals.kept_folds += change
 
 
 class Layer(Place):
@@ -80,7 +103,7 @@ class Layer(Place):
     def __del__(self) -> None:
         self.callees.clear()  # each refers to the dict, and the program may have no collector
         if self.is_kept_fold:
-            self.budget.kept_folds -= 1
+            self.budget.count_folds(-1)
 
     def is_within(self, module_or_class: object) -> bool:
         """A checkpoint is repeated when its callers may have died, and left their ids to others."""
@@ -93,7 +116,8 @@ class Paths:
         self._containers = (torch.nn.ModuleList, torch.nn.ModuleDict)  # these are never called
         self._models = Models(torch, "")
         self._outermost: dict[int, Layer] = {}
-        self._budgets: defaultdict[str, _Budget] = defaultdict(_Budget)  # by outermost path
+        totals = _Totals()
+        self._budgets: defaultdict[str, _Budget] = defaultdict(lambda: _Budget(totals))
         self._has_met_a_bound = False
 
     def name(self, module: Any, caller: Layer | None) -> Layer | None:
@@ -246,9 +270,9 @@ class Paths:
     def _name_recursion(self, module: Any, caller: Layer) -> Layer:
         layer = caller.callees.get(id(module))
         if layer is None or layer.names != caller.names:
-            if caller.budget.kept_folds >= _MAX_KEPT_FOLDS:
+            if not caller.budget.has_room_for_fold():
                 return self._rest_of(caller, module)
-            caller.budget.kept_folds += 1
+            caller.budget.count_folds(1)
             layer = self._fold(module, caller)
             layer.is_kept_fold = True
             layer.keep_in(caller.callees, module)
