@@ -230,13 +230,34 @@ def test_a_slow_worker_is_not_excused_by_another_that_it_hides(ranks, hidden):
     assert ranks(job)["stragglers"] == [2]
 
 
-def test_a_rank_is_late_for_a_wait_that_is_charged_to_a_later_one(ranks):
-    job = Job(8)
+def test_a_rank_that_sends_often_does_not_outvote_the_workers(ranks):
+    job, workers, logger = Job(8), range(1, 7), 7
     for _ in range(30):
-        job.work("solve", lambda rank: {0: 50_000, 2: 48_000, 4: 50_000}.get(rank, 10_000))
+        job.work("plan", 8000, [0])
+        job.exchange([(0, worker) for worker in workers])
+        job.work("task", 10_000, workers)
+        job.exchange([(worker, 0) for worker in workers])
+        for _ in range(12):
+            job.exchange([(0, logger)], tag=1)
+            job.work("write", 100, [logger])
+    assert ranks(job)["stragglers"] == []
+
+
+@pytest.mark.parametrize(
+    ("size", "slowness", "noise"), [(4, {1: 3, 3: 2.8}, 0.02), (8, {1: 1.5}, 0.2)]
+)
+def test_a_stencils_stragglers_are_hidden_by_neither_each_other_nor_noise(
+    ranks, size, slowness, noise
+):
+    chance, job = random.Random(0), Job(size)
+    for _ in range(40):
+        job.work(
+            "solve",
+            lambda rank: 10_000 * (1 + noise * chance.expovariate(1)) * slowness.get(rank, 1),
+        )
         job.halo()
-    # Rank 2 gains 2 ms a step on the slowest, until its neighbours no longer wait for it.
-    assert column_us(ranks(job), "late_ns")[2] == sum(range(38_000 - 2_000, 0, -2_000))
+        job.collective("all_reduce")
+    assert ranks(job)["stragglers"] == list(slowness)
 
 
 @pytest.mark.parametrize("kind", ["scatter", "other"])

@@ -85,7 +85,17 @@ static bool is_message_between_two(const struct study *study, const struct meeti
 static int compare_by_index(const void *left, const void *right)
 {
     const struct keyed *a = left, *b = right;
-    return COMPARE(a->index, b->index);
+    return a->index != b->index ? COMPARE(a->index, b->index) : COMPARE(a->key, b->key);
+}
+
+/* Each key is a partner's row, and becomes its work. One that sends often still counts once. */
+static int64_t median_work_of(const struct study *study, struct keyed *partners, size_t count)
+{
+    size_t distinct = 0;
+    for (size_t i = 0; i < count; i++)
+        if (i + 1 == count || partners[i].key != partners[i + 1].key)
+            partners[distinct++].key = study->ranks[partners[i].key].worked_ns;
+    return sort_for_median(partners, distinct).key;
 }
 
 static bool find_typical_partners(const struct study *study, struct standing *standings)
@@ -100,16 +110,15 @@ static bool find_typical_partners(const struct study *study, struct standing *st
         for (size_t side = 0; side < 2 && is_message_between_two(study, meeting); side++) {
             uint32_t row = row_of(study, meeting->parts[side]);
             if (!study->report->rows[row].is_straggler)
-                partners[count++] = (struct keyed){study->ranks[row].worked_ns,
-                                                   row_of(study, meeting->parts[!side])};
+                partners[count++] = (struct keyed){row, row_of(study, meeting->parts[!side])};
         }
     }
     qsort(partners, count, sizeof *partners, compare_by_index);
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && partners[end].index == partners[first].index)
             end++;
-        struct keyed median = sort_for_median(partners + first, end - first);
-        standings[median.index].typical_partner_ns = median.key;
+        struct standing *standing = &standings[partners[first].index];
+        standing->typical_partner_ns = median_work_of(study, partners + first, end - first);
     }
     free(partners);
     return true;

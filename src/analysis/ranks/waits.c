@@ -159,6 +159,13 @@ struct waiting {
     int64_t until_ns; /* the last arrival that was waited for */
 };
 
+/* A rank is late for a call with which a still later one is charged, if it would have held that
+ * call nearly as long. Counting every such rank would drown a straggler in its fellows' noise. */
+static bool is_most_of(struct window call, int64_t until_ns)
+{
+    return call.to_ns - until_ns <= (call.to_ns - call.from_ns) / 4;
+}
+
 static struct waiting charge_waits(const struct scene *scene)
 {
     struct hindrance of_last = hindrance_of(scene, scene->last);
@@ -172,11 +179,11 @@ static struct waiting charge_waits(const struct scene *scene)
         int64_t *counted_ns = &scene->study->processes[part.process].waited_until_ns;
         int64_t until_ns = MIN(arrived_at(scene, *awaited), own->idle.to_ns);
         int64_t waited_ns = until_ns - MAX(own->idle.from_ns, *counted_ns);
-        if (until_ns > own->idle.from_ns)
+        bool is_last_met = arrival_of(scene->study, part)->awaited_ns != 0;
+        if (until_ns > own->idle.from_ns && (is_last_met || is_most_of(own->idle, until_ns)))
             waiting = (struct waiting){MAX(waiting.longest_ns, until_ns - own->idle.from_ns),
                                        MAX(waiting.until_ns, arrived_at(scene, *awaited))};
-        /* A rank is late for a call even if a still later one is charged with it. */
-        if (waited_ns <= 0 || !arrival_of(scene->study, part)->awaited_ns)
+        if (waited_ns <= 0 || !is_last_met)
             continue;
         *counted_ns = until_ns;
         arrival_of(scene->study, part)->waited_ns = waited_ns;
