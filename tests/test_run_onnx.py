@@ -270,6 +270,30 @@ def test_a_daemon_keeps_its_own_dev_null(cli, tmp_path, use):
     assert result.stdout == "/dev/null\n"
 
 
+def test_a_fork_with_no_descriptor_to_spare_leaves_the_parents_profile_whole(cli, tmp_path):
+    script = """
+        import contextlib, resource
+        session = ort.InferenceSession(model("Sin"), options)
+        infer(session, 3)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        taken = []
+        with contextlib.suppress(OSError):
+            while True:
+                taken.append(os.open(os.devnull, os.O_RDONLY))
+        is_child = os.fork() == 0
+        for fd in taken:
+            os.close(fd)
+        if is_child:
+            del session
+            sys.exit()
+        os.wait()
+        infer(session, 2)
+    """
+    cli("run", sys.executable, write_script(tmp_path, MODELS, script))
+    stats = stats_of(cli, "profile.ops")
+    assert (counts(stats).get("Sin"), stats["complete"]) == (5, True)
+
+
 def test_an_unhashable_session_with_its_own_profile_in_a_script_that_moves(cli, tmp_path):
     script = """
         class Session(ort.InferenceSession):

@@ -278,10 +278,9 @@ class OwnProfile(Profile):
 def _open_output(path: str, flags: int = 0) -> int:
     if path != NOWHERE:
         return os.open(path, os.O_WRONLY | flags, 0o666)
-    # It takes no writes. Unlike /dev/null, it cannot be mistaken for a file of the program's.
-    reading, writing = os.pipe()
-    os.close(writing)
-    return reading
+    # It takes no writes. /dev/null could be mistaken for the program's, and a pipe needs two
+    # descriptors where a forked child may have only one to spare.
+    return os.open(__file__, os.O_RDONLY)
 
 
 def _working_folder() -> str:
