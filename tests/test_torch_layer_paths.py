@@ -9,7 +9,7 @@ import pytest
 
 from test_torch import interpreter, pytestmark, python  # noqa: F401 - fixtures
 
-GROWING = """
+TANGLED = """
     import gc, random, torch, opscope
     from torch import nn
 
@@ -18,9 +18,9 @@ GROWING = """
             return net.run(program)
 
     class Net(nn.Module):
-        def __init__(self):
+        def __init__(self, size):
             super().__init__()
-            self.steps = nn.ModuleList(Step() for _ in range(12))
+            self.steps = nn.ModuleList(Step() for _ in range(size))
 
         def run(self, program):
             return program and self.steps[program[0]](self, program[1:])
@@ -33,46 +33,35 @@ GROWING = """
         def forward(self, module, *arguments):
             return module(*arguments)
 
-    net, chance = Net(), random.Random(0)
+    chance = random.Random(0)
+"""
+
+
+def test_modules_that_call_one_another_at_random_take_bounded_memory(cli, python):
+    growing = """
+    net = Net(12)
     gc.disable()
     with opscope.profile("out.ops", profile_layers=True):
         for _ in range(2):
             for _ in range(3000):
                 net([chance.randrange(12) for _ in range(8)])
             print(len(gc.get_objects()))
-"""
-
-
-def test_modules_that_call_one_another_at_random_take_bounded_memory(cli, python):
-    first, second = map(int, python(GROWING).stdout.split())
+    """
+    first, second = map(int, python(TANGLED + growing).stdout.split())
     assert second - first < 3000
     spans = json.loads(cli("stats", "out.ops", "--category=layer", "--format=json").stdout)["spans"]
     assert 12 * 12 < len(spans) < 500
 
 
 def test_a_model_with_many_outermost_layers_leaves_names_for_the_rest(cli, python):
-    python("""
-        import random, torch, opscope
-        from torch import nn
-
-        class Step(nn.Module):
-            def forward(self, net, program):
-                return net.run(program)
-
-        class Net(nn.Module):
-            def __init__(self):
-                super().__init__()
-                self.steps = nn.ModuleList(Step() for _ in range(100))
-
-            def run(self, program):
-                return program and self.steps[program[0]](self, program[1:])
-
-        net, chance = Net(), random.Random(0)
-        with opscope.profile("out.ops", profile_layers=True):
-            for _ in range(8000):
-                net.run([chance.randrange(100) for _ in range(4)])
-            nn.Sequential(nn.Linear(2, 2))(torch.ones(2))
-    """)
+    through_a_method = """
+    net = Net(100)
+    with opscope.profile("out.ops", profile_layers=True):
+        for _ in range(8000):
+            net.run([chance.randrange(100) for _ in range(4)])
+        nn.Sequential(nn.Linear(2, 2))(torch.ones(2))
+    """
+    python(TANGLED + through_a_method)
     spans = json.loads(cli("stats", "out.ops", "--category=layer", "--format=json").stdout)["spans"]
     assert len(spans) == 100 + 10_240 + 2
 
